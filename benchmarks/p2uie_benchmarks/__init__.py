@@ -1,0 +1,1 @@
+"""Speed, memory, quality and downstream tasks, measured on the user's own machine and footage."""

@@ -1,0 +1,24 @@
+"""Underwater image enhancement that runs on the robot."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from p2uie_edge.errors import P2uieError
+
+if TYPE_CHECKING:
+    from p2uie_edge.correction import Correction
+    from p2uie_edge.enhancer import Enhancer
+
+__version__ = "0.1.0"
+__all__ = ["Correction", "Enhancer", "P2uieError"]
+
+_HOMES = {"Correction": "correction", "Enhancer": "enhancer"}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `p2uie --help` is quick and `p2uie doctor` survives a broken install.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

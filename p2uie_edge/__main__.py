@@ -1,0 +1,3 @@
+from p2uie_edge.cli import main
+
+main()

@@ -1,0 +1,46 @@
+"""ONNX Runtime on the CPU."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from p2uie_edge.correction.bands import cores
+from p2uie_edge.models.bundle import Bundle
+
+
+def session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # A stated count also stops it pinning threads, which fails on a Jetson with cores switched off.
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.x64quantprecision", "1")  # INT8 would saturate without VNNI
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def run_chain(sessions: list[onnxruntime.InferenceSession], image: np.ndarray) -> list[np.ndarray]:
+    values = [image]
+    for graph in sessions:
+        values = graph.run(None, {graph.get_inputs()[0].name: values[0]})
+    return values
+
+
+class OnnxRunner:
+    name = "onnx"
+
+    def __init__(self, bundle: Bundle, threads: int | None = None) -> None:
+        self._size = bundle.width, bundle.height
+        threads = 1 if bundle.kind == "lite" else threads or cores()
+        self._sessions = [session(bundle.folder / name, threads) for name in bundle.graphs]
+
+    def working_size(self, frame_size: tuple[int, int]) -> tuple[int, int]:
+        return self._size
+
+    def run(self, image: np.ndarray) -> list[np.ndarray]:
+        return run_chain(self._sessions, image)
+
+    def close(self) -> None:
+        del self._sessions

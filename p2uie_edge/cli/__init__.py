@@ -1,0 +1,55 @@
+"""The `p2uie` command. Each subcommand's module is loaded only when it is called."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import sys
+from importlib import import_module
+
+from p2uie_edge import __version__
+from p2uie_edge.errors import P2uieError, extra, reason
+
+# Name: the module that holds `main`, the extra that it needs, and its line in the help.
+COMMANDS = {
+    "enhance": ("p2uie_edge.cli.enhance", "", "Enhance photos, folders and videos."),
+    "demo": ("p2uie_edge.cli.demo", "", "Enhance a short synthetic clip, before beside after."),
+    "export": ("p2uie_export.cli", "export", "Export a model to an ONNX bundle."),
+    "train": ("p2uie_training.cli", "training", "Train a model."),
+}
+
+
+def _usage() -> str:
+    lines = [f"  {name:<9} {summary}" for name, (_, _, summary) in COMMANDS.items()]
+    return "\n".join(["Usage: p2uie COMMAND [ARGS]...", "", *lines, "", "`p2uie COMMAND --help` says more."])
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    import typer
+
+    module, needs, _ = COMMANDS[name]
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    with extra(needs, f"p2uie {name}"):
+        app.command()(import_module(module).main)
+        app(arguments, prog_name=f"p2uie {name}")
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in ("-h", "--help", "--version"):
+        return print(f"p2uie-edge {__version__}" if name == "--version" else _usage())
+    if name not in COMMANDS:
+        print(f"p2uie: no such command: {name}\n\n{_usage()}", file=sys.stderr)
+        sys.exit(2)
+    logging.basicConfig(format="%(message)s")
+    for package in "p2uie_edge", "p2uie_export", "p2uie_training":
+        logging.getLogger(package).setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a kill cleans up as Ctrl-C does
+    try:
+        _run(name, arguments)
+    except P2uieError as error:
+        sys.exit(f"p2uie: {error}")
+    except OSError as error:
+        sys.exit(f"p2uie: {error.filename}: {reason(error)}" if error.filename else f"p2uie: {reason(error)}")
+    except KeyboardInterrupt:
+        sys.exit(130)

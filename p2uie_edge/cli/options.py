@@ -1,0 +1,55 @@
+"""Options and output that several commands share."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from typer import Option
+
+from p2uie_edge.errors import P2uieError
+from p2uie_edge.media.outcome import Progress
+
+Model = Annotated[str, Option(help="lite, paper, or the folder of a bundle or checkpoint.")]
+Backend = Annotated[str, Option(help="auto, onnx, tensorrt or torch.")]
+Size = Annotated[str | None, Option(metavar="WxH", help="A diffusion model's working size.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist. Inputs are never replaced.")]
+Threads = Annotated[int | None, Option(min=1, help="The most cores to enhance on.")]
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    if not text:
+        return None
+    match = re.fullmatch(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*", text)
+    if not match:
+        raise P2uieError(f"a size is written like 512x288, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str], Progress]]:
+    """Yields a function that starts a bar with a title, in place of the last. Only a terminal shows them."""
+    if not sys.stderr.isatty():
+        yield lambda title: lambda done, total: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    title_column = progress.TextColumn("{task.description}", markup=False)
+    columns = title_column, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+
+        def start(title: str) -> Progress:
+            for old in bars.task_ids:
+                bars.remove_task(old)
+            task = bars.add_task(title, total=None)
+            return lambda done, total: bars.update(task, completed=done, total=total)
+
+        yield start

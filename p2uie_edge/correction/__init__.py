@@ -1,0 +1,40 @@
+"""The Correction: a small colour transform that is estimated on a thumbnail and applied at full size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+LUMA = (0.299, 0.587, 0.114)
+# Nothing is newly clipped: a level moves at most REACH of its way to TOE or to SHOULDER, and never past them.
+TOE, SHOULDER, REACH = 3 / 255, 247 / 255, 0.875
+THUMBNAIL = 128  # pixels a side, for steadying and fitting
+CELLS = 32  # a side, in a steadied or fitted grid
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """`gain * (matrix @ rgb) + offset`, for RGB in [0, 1].
+
+    `matrix` is 3x3. `grid` is (rows, columns, 6): three gains, then three offsets. Its cells tile
+    the frame, whatever the frame's size, and are interpolated bilinearly between their centres.
+    """
+
+    matrix: np.ndarray
+    grid: np.ndarray
+
+    def __post_init__(self) -> None:
+        # The kernels do not check their indices.
+        if self.matrix.shape != (3, 3) or self.grid.shape[2:] != (6,) or not self.grid.size:
+            shapes = f"{self.matrix.shape} and {self.grid.shape}"
+            raise ValueError(f"a Correction has a (3, 3) matrix and a (rows, columns, 6) grid, not {shapes}")
+
+    @classmethod
+    def identity(cls) -> Correction:
+        return cls(np.eye(3, dtype=np.float32), np.array([[[1, 1, 1, 0, 0, 0]]], np.float32))
+
+    @classmethod
+    def from_lite(cls, matrix: np.ndarray, grid: np.ndarray) -> Correction:
+        """From the lite network's outputs for a batch of one."""
+        return cls(matrix[0], np.ascontiguousarray(grid[0].transpose(1, 2, 0)))

@@ -1,0 +1,42 @@
+"""Fits a Correction to a model's picture, so that its colours reach the camera's own pixels."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from p2uie_edge.correction import CELLS, THUMBNAIL, Correction
+
+# A cell follows the whole frame's transform unless it has more contrast than this to learn from.
+FLAT = 0.02
+RADIUS = 1.5  # cells; the model's own texture is finer than this, and is left behind
+
+
+def resized(picture: np.ndarray, side: int) -> np.ndarray:
+    return cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA)
+
+
+def fit_affine(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The one matrix and offset that best turn the RGB pixels `before` into `after`."""
+    x, y = (picture.reshape(-1, 3).astype(np.float64) for picture in (before, after))
+    covariance = np.cov(x, y - x, rowvar=False)
+    # Pulled toward the identity, or a channel that holds only noise would be amplified without limit.
+    matrix = np.eye(3) + np.linalg.solve(covariance[:3, :3] + 2e-5 * np.eye(3), covariance[:3, 3:]).T
+    return matrix.astype(np.float32), (y.mean(axis=0) - matrix @ x.mean(axis=0)).astype(np.float32)
+
+
+def fit(before: np.ndarray, after: np.ndarray) -> Correction:
+    """Both are RGB in [0, 1]. The grids are a guided filter's (He et al. 2013), so edges get no halo."""
+    before, after = resized(before, THUMBNAIL), resized(after, THUMBNAIL)
+    matrix, _ = fit_affine(before, after)
+    mixed = cv2.transform(before, matrix)
+
+    def nearby(values: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(resized(values, CELLS), (0, 0), RADIUS, borderType=cv2.BORDER_REFLECT)
+
+    mean_x, mean_y = nearby(mixed), nearby(after)
+    variance = nearby(mixed * mixed) - mean_x * mean_x
+    covariance = nearby(mixed * after) - mean_x * mean_y
+    # A gain near zero or below would erase or invert real texture that the model failed to draw.
+    gain = ((covariance + FLAT**2) / (variance + FLAT**2)).clip(0.3, 4)
+    return Correction(matrix, np.dstack([nearby(gain), nearby(mean_y - gain * mean_x)]))

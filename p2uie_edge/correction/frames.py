@@ -1,0 +1,153 @@
+"""The two pixel layouts that a Correction applies to: packed arrays, and video's planar YUV."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import cv2
+import numpy as np
+
+from p2uie_edge.correction import LUMA, Correction, kernels
+from p2uie_edge.correction.bands import Bands
+
+MAX_PIXELS = 250_000_000
+ACCEPTED = "a frame is a numpy array of uint8 or uint16, shaped (height, width, 3) for BGR or (height, width) for grey"
+
+
+def shrink(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Nearly INTER_AREA, in a time that does not depend on the image's size."""
+    doubled = cv2.resize(image, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(doubled, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    # numba compiles once for each mix of flags, so inputs all get the same ones.
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _float32(array: np.ndarray) -> np.ndarray:
+    return np.array(array, np.float32, order="C")
+
+
+def _blend(old: np.ndarray, new: np.ndarray, strength: float, most: int) -> np.ndarray:
+    """`old`, moved toward the float picture `new` of any size."""
+    new = cv2.resize(new, (old.shape[1], old.shape[0]), interpolation=cv2.INTER_CUBIC).reshape(old.shape)
+    return (strength * new + np.float32(1 - strength) * old + 0.5).clip(0, most).astype(old.dtype)
+
+
+@dataclass(frozen=True)
+class Packed:
+    """Grey pixels, or three interleaved channels: BGR unless `rgb` is set."""
+
+    pixels: np.ndarray
+    rgb: bool = False
+
+    def __post_init__(self) -> None:
+        pixels = self.pixels
+        if not isinstance(pixels, np.ndarray):
+            raise TypeError(f"got {type(pixels).__name__}; {ACCEPTED}")
+        if pixels.dtype not in (np.uint8, np.uint16):
+            raise TypeError(f"got dtype {pixels.dtype}; {ACCEPTED}")
+        if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,)) or not pixels.size:
+            raise ValueError(f"got shape {pixels.shape}; {ACCEPTED}")
+        if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
+            raise ValueError(f"got shape {pixels.shape}; the limit is {MAX_PIXELS // 10**6} megapixels")
+        object.__setattr__(self, "pixels", np.ascontiguousarray(pixels))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    @property
+    def _white(self) -> int:
+        return 256**self.pixels.itemsize - 1
+
+    @property
+    def _grey(self) -> bool:
+        return self.pixels.shape[2:] != (3,)
+
+    def thumbnail(self, width: int, height: int) -> np.ndarray:
+        """RGB, float32, in [0, 1]."""
+        small = shrink(self.pixels, width, height)
+        if self._grey or not self.rgb:
+            small = cv2.cvtColor(small, cv2.COLOR_GRAY2RGB if self._grey else cv2.COLOR_BGR2RGB)
+        return np.multiply(small, 1 / self._white, dtype=np.float32)
+
+    def corrected(self, correction: Correction, strength: float, bands: Bands) -> Packed:
+        (width, height), white = self.size, float(self._white)
+        out = np.empty_like(self.pixels)
+        rows = _frozen(self.pixels.reshape(height, -1)), out.reshape(height, -1)
+        matrix, gain, offset = correction.matrix, correction.grid[..., :3], correction.grid[..., 3:] * white
+        if self._grey:
+            grid = np.dstack([(gain * matrix.sum(axis=1)) @ LUMA, offset @ LUMA])
+            kernel = partial(kernels.grey, *rows, _float32(grid))
+        else:
+            order = slice(None, None, 1 if self.rgb else -1)
+            grid = np.concatenate([gain[..., order], offset[..., order]], axis=2)
+            kernel = partial(kernels.colour, *rows, _float32(matrix[order, order]), _float32(grid))
+        bands.run(partial(kernel, white, strength), height, width * height)
+        return Packed(out, self.rgb)
+
+    def replaced(self, picture: np.ndarray, strength: float) -> Packed:
+        """This frame's layout, showing the RGB `picture` instead."""
+        picture = picture @ LUMA if self._grey else picture[..., :: 1 if self.rgb else -1]
+        return Packed(_blend(self.pixels, _float32(picture * self._white), strength, self._white), self.rgb)
+
+
+@cache
+def _coding(red: float, blue: float, bits: int, full_range: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The matrices from RGB to YUV codes and back, and the codes of black (ITU-T H.273)."""
+    luma = np.array([red, 1 - red - blue, blue])
+    unit = np.array([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
+    step = 2 ** (bits - 8)
+    spans = np.full(3, 2**bits - 1) if full_range else np.array([219, 224, 224]) * step
+    encode = spans[:, None] * unit
+    black = np.array([0 if full_range else 16, 128, 128]) * step
+    return _float32(encode), _float32(np.linalg.inv(encode)), _float32(black)
+
+
+@dataclass(frozen=True)
+class Yuv:
+    """Planar 4:2:0 or 4:4:4, corrected as it is: a trip through RGB would cost more than the rest."""
+
+    planes: tuple[np.ndarray, ...]  # rows may be padded past `width`
+    width: int
+    weights: tuple[float, float]  # of red and blue in luma
+    bits: int
+    full_range: bool
+    interlaced: bool = False
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, len(self.planes[0])
+
+    def visible(self) -> list[np.ndarray]:
+        return [plane[:, : self.width * len(plane) // len(self.planes[0])] for plane in self.planes]
+
+    def thumbnail(self, width: int, height: int) -> np.ndarray:
+        _, decode, black = _coding(*self.weights, self.bits, self.full_range)
+        codes = cv2.merge([shrink(plane, width, height) for plane in self.visible()]).astype(np.float32)
+        return cv2.transform(codes, np.column_stack([decode, -decode @ black])).clip(0, 1)
+
+    def corrected(self, correction: Correction, strength: float, bands: Bands) -> Yuv:
+        encode, decode, black = _coding(*self.weights, self.bits, self.full_range)
+        out = tuple(np.empty(plane.shape, plane.dtype) for plane in self.planes)
+        width, height = self.size
+        field_step = 2 if self.interlaced and height % 4 == 0 else 1
+        kernel = partial(
+            kernels.yuv, tuple(map(_frozen, self.planes)), out, width, decode, black, _float32(encode * strength),
+            2.0**self.bits - 1, _float32(correction.matrix), _float32(correction.grid), field_step,
+        )  # fmt: skip
+        bands.run(kernel, len(out[1]), width * height)
+        return replace(self, planes=out)
+
+    def replaced(self, picture: np.ndarray, strength: float) -> Yuv:
+        encode, _, black = _coding(*self.weights, self.bits, self.full_range)
+        pairs = zip(self.visible(), cv2.split(picture @ encode.T + black), strict=True)
+        return replace(self, planes=tuple(_blend(old, new, strength, 2**self.bits - 1) for old, new in pairs))
+
+
+Frame = Packed | Yuv

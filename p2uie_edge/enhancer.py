@@ -1,0 +1,167 @@
+"""The one per-frame path. It does no I/O; the command line and the ROS node are shells over it."""
+
+from __future__ import annotations
+
+import math
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from p2uie_edge.backends import open_runner
+from p2uie_edge.correction import THUMBNAIL, Correction
+from p2uie_edge.correction.bands import Bands, cores
+from p2uie_edge.correction.fit import fit
+from p2uie_edge.correction.frames import Frame, Packed, Yuv
+from p2uie_edge.correction.steady import Steadier
+from p2uie_edge.errors import P2uieError
+from p2uie_edge.models.resolve import resolve
+
+LITE_INTERVAL = 0.16  # seconds between lite's looks at a scene that is only moving
+APPLY_THREADS = 4  # by default; past this the kernel waits for memory
+AnyFrame = TypeVar("AnyFrame", np.ndarray, Packed, Yuv)
+
+
+def _as_frame(frame: np.ndarray | Frame) -> Frame:
+    return frame if isinstance(frame, Packed | Yuv) else Packed(frame)
+
+
+def _like(frame: AnyFrame, result: Frame) -> AnyFrame:
+    return result.pixels if isinstance(frame, np.ndarray) else result  # type: ignore[union-attr, return-value]
+
+
+class Enhancer:
+    """Enhances the frames of one camera. Use one instance for each camera and each thread.
+
+    model: "lite", "paper", or the folder of a bundle or checkpoint.
+    backend: "auto", "onnx", "tensorrt" or "torch".
+    strength: from 0, which returns the input exactly, to 1.
+    render: "guided" corrects the camera's pixels; "direct" returns a diffusion model's own.
+    size: the (width, height) at which a diffusion checkpoint works.
+    every: run the model on every Nth frame and at cuts, and move its Correction with the camera between.
+    background: never wait for a diffusion model; it runs on the newest frame whenever it is free.
+    threads: the most cores to use.
+    build: whether a missing TensorRT engine may be built, which can take minutes.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "lite",
+        backend: str = "auto",
+        strength: float = 1.0,
+        render: str = "guided",
+        *,
+        size: tuple[int, int] | None = None,
+        every: int | None = None,
+        background: bool = False,
+        threads: int | None = None,
+        build: bool = True,
+    ) -> None:
+        self.strength = strength
+        if render not in ("guided", "direct"):
+            raise P2uieError(f"render is 'guided' or 'direct', not {render!r}")
+        for name, value in ("every", every), ("threads", threads):
+            if value is not None and value < 1:
+                raise P2uieError(f"{name} is at least 1, not {value}")
+        source = resolve(model)
+        self._lite = source.kind == "lite"
+        if render == "direct" and self._lite:
+            raise P2uieError("render 'direct' needs a diffusion model: lite predicts a correction, not a picture")
+        if render == "direct" and (background or every not in (None, 1)):
+            raise P2uieError("render 'direct' runs the model on every frame: use 'guided' to run it on fewer")
+        self._runner = open_runner(source, backend, size=size, threads=threads, build=build)
+        self.render, self._every = render, every
+        self.model_runs = 0
+        self._bands = Bands(threads or min(cores(), APPLY_THREADS))
+        self._steadier = Steadier()
+        self._worker = ThreadPoolExecutor(1, "p2uie-model") if background and not self._lite else None
+        self._running: Future[Correction] | None = None
+
+    @property
+    def backend(self) -> str:
+        """The backend in use, which is never "auto"."""
+        return self._runner.name
+
+    @property
+    def strength(self) -> float:
+        return self._strength
+
+    @strength.setter
+    def strength(self, value: float) -> None:
+        if not 0 <= value <= 1:
+            raise P2uieError(f"strength is between 0 and 1, not {value}")
+        self._strength = float(value)
+
+    def __call__(self, frame: AnyFrame, timestamp: float | None = None) -> AnyFrame:
+        """A new frame of the same shape and dtype. `timestamp` is in seconds; without one, 30 Hz is assumed."""
+        source = _as_frame(frame)
+        if self.render == "direct":
+            return _like(frame, source.replaced(self._picture(self._model_input(source)), self._strength))
+        return _like(frame, source.corrected(self.estimate(source, timestamp), self._strength, self._bands))
+
+    def reset(self) -> None:
+        """The next frame is unrelated to the last."""
+        self._steadier.reset()
+
+    def estimate(self, frame: np.ndarray | Frame, timestamp: float | None = None) -> Correction:
+        """The steadied Correction for the next frame of the sequence."""
+        if timestamp is not None and not math.isfinite(timestamp):
+            raise P2uieError(f"a timestamp is a number of seconds, not {timestamp}")
+        source, steadier = _as_frame(frame), self._steadier
+        thumbnail = source.thumbnail(THUMBNAIL, THUMBNAIL)
+        steadier.advance(thumbnail, source.size, timestamp)
+        if self._running and self._running.done():
+            finished, self._running = self._running, None
+            steadier.absorb(finished.result())
+        if not self._running and self._due():
+            steadier.anchor()
+            image = thumbnail if self._lite else self._model_input(source)
+            if self._worker:
+                self._running = self._worker.submit(self._predict, image)
+            else:
+                try:
+                    steadier.absorb(self._predict(image))
+                except BaseException:
+                    steadier.reset()  # or the frames until the next run would pass as enhanced
+                    raise
+        return steadier.current()
+
+    def apply(self, frame: AnyFrame, correction: Correction) -> AnyFrame:
+        """`frame` under `correction`, at the current strength. Any thread may call this."""
+        return _like(frame, _as_frame(frame).corrected(correction, self._strength, self._bands))
+
+    def still(self, frame: AnyFrame) -> AnyFrame:
+        """Enhances a photo by itself, and leaves the sequence as it was. Any thread may call this."""
+        if self.render == "direct":
+            return self(frame)
+        source = _as_frame(frame)
+        return _like(frame, self.apply(source, self._predict(self._model_input(source))))  # type: ignore[type-var]
+
+    def close(self) -> None:
+        """Waits for the model and frees its memory."""
+        if self._worker:
+            self._worker.shutdown()
+        self._runner.close()
+
+    def _due(self) -> bool:
+        steadier = self._steadier
+        if self._every:
+            return not steadier.anchored or steadier.frames >= self._every
+        return not self._lite or steadier.stale or steadier.age >= LITE_INTERVAL
+
+    def _model_input(self, frame: Frame) -> np.ndarray:
+        return frame.thumbnail(*self._runner.working_size(frame.size))
+
+    def _run(self, image: np.ndarray) -> list[np.ndarray]:
+        outputs = self._runner.run(np.ascontiguousarray(image.transpose(2, 0, 1)[None]))
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise P2uieError(f"the model's output on the {self.backend} backend is not finite")
+        self.model_runs += 1
+        return outputs
+
+    def _picture(self, image: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(self._run(image)[0][0].transpose(1, 2, 0))
+
+    def _predict(self, image: np.ndarray) -> Correction:
+        return Correction.from_lite(*self._run(image)) if self._lite else fit(image, self._picture(image))

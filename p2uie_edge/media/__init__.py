@@ -1,0 +1,1 @@
+"""Photos, videos, streams and bags: everything that reads or writes frames."""

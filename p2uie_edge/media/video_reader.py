@@ -1,0 +1,114 @@
+"""Reads every readable frame and packet of a recording, and notices when some are missing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+
+from p2uie_edge.errors import P2uieError, reason
+from p2uie_edge.media.files import check_readable
+from p2uie_edge.media.truncation import ends_early
+from p2uie_edge.media.video_frames import planar
+
+MAX_VIDEO_PIXELS = 8192 * 8192
+CLOCK_RESET = 1  # seconds; a longer step back is a new clock, as where recordings were joined
+
+
+@dataclass
+class Timed:
+    frame: av.VideoFrame
+    time: Fraction
+    duration: Fraction
+
+
+class Timeline:
+    """One track's times, in seconds, with gaps filled in and clock resets joined up."""
+
+    def __init__(self) -> None:
+        self._shift = Fraction(0)
+        self._end: Fraction | None = None
+
+    def place(self, time: Fraction | None, duration: Fraction) -> Fraction:
+        if time is None:
+            time = (self._end or 0) - self._shift
+        if self._end is not None and time + self._shift < self._end - duration - CLOCK_RESET:
+            self._shift = self._end - time
+        self._end = time + self._shift + duration
+        return time + self._shift
+
+
+class VideoReader:
+    def __init__(self, path: Path) -> None:
+        check_readable(path)
+        self.path = path
+        self.damage = ""  # known once the last frame has been read
+        try:
+            # An absolute path cannot be taken for a URL.
+            options = {"max_pixels": str(MAX_VIDEO_PIXELS)}
+            self.container = av.open(str(path.absolute()), options=options, metadata_errors="replace")
+        except av.FFmpegError as error:
+            cause = "it was cut off before its index was written" if ends_early(path) else reason(error)
+            raise P2uieError(f"{path}: not a readable video ({cause})") from error
+        streams = [s for s in self.container.streams.video if not s.disposition & s.disposition.attached_pic]
+        if not streams or not streams[0].codec_context:
+            self.container.close()
+            raise P2uieError(f"{path}: it has no video track that can be decoded")
+        self.stream = streams[0]
+        if self.stream.width * self.stream.height > MAX_VIDEO_PIXELS:
+            self.container.close()
+            raise P2uieError(f"{path}: its frames are past the limit of {MAX_VIDEO_PIXELS // 10**6} megapixels")
+        self.stream.thread_type = "AUTO"
+        self.rate = self.stream.guessed_rate or self.stream.average_rate or Fraction(25)
+
+    @property
+    def expected_frames(self) -> int | None:
+        return self.stream.frames or round((self.container.duration or 0) / av.time_base * self.rate) or None
+
+    def close(self) -> None:
+        self.container.close()
+
+    def frames(self) -> Iterator[Timed]:
+        return (item for item in self.read() if isinstance(item, Timed))
+
+    def read(self) -> Iterator[Timed | av.Packet[Any]]:
+        """Planar frames of the video track, in among the packets of the other tracks."""
+        timeline, first = Timeline(), None
+        for item in self._decoded():
+            if isinstance(item, av.Packet):
+                yield item
+                continue
+            try:
+                frame = planar(item, first)
+            except P2uieError as error:
+                raise P2uieError(f"{self.path}: {error}") from error
+            first = first or frame
+            tick = Fraction(self.stream.time_base or 1)
+            duration = item.duration * tick or 1 / self.rate
+            yield Timed(frame, timeline.place(None if item.pts is None else item.pts * tick, duration), duration)
+        if not first:
+            raise P2uieError(f"{self.path}: not a readable video ({self.damage or 'it has no frames'})")
+
+    def _decoded(self) -> Iterator[av.VideoFrame | av.Packet[Any]]:
+        try:
+            for packet in self.container.demux():
+                if packet.size:  # an empty one would tell the decoder that the video is over
+                    yield from self._decode(packet) if packet.stream is self.stream else [packet]
+        except av.FFmpegError as error:
+            self.damage = f"reading stopped early ({reason(error)})"
+        yield from self._decode(None)
+        if ends_early(self.path):
+            self.damage = "the recording is cut off"
+
+    def _decode(self, packet: av.Packet[Any] | None) -> Iterator[av.VideoFrame]:
+        try:
+            for frame in self.stream.codec_context.decode(packet):
+                if frame.is_corrupt:
+                    self.damage = "some frames are damaged"
+                yield frame
+        except av.FFmpegError:
+            self.damage = "some frames could not be decoded"

@@ -1,0 +1,34 @@
+"""Pretrained files, by name. What is in the cache never touches the network."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from p2uie_edge.errors import P2uieError, reason
+
+log = logging.getLogger(__name__)
+
+
+def weights_of(prefix: str) -> list[str]:
+    return [f"{prefix}config.json", f"{prefix}diffusion_pytorch_model.safetensors"]
+
+
+def locate(repository: str, files: list[str]) -> Path:
+    """The folder that holds `files`: `repository` itself, or the Hugging Face repository of that name."""
+    if Path(repository).is_dir():
+        return Path(repository)
+    paths = [try_to_load_from_cache(repository, name) for name in files]
+    if not all(isinstance(path, str) for path in paths):
+        log.info("downloading %s", repository)
+        try:
+            paths = [hf_hub_download(repository, name) for name in files]
+        except Exception as error:  # the hub, its HTTP library and the disk each raise their own
+            raise P2uieError(
+                f"could not download {repository} ({reason(error)}). On a machine with internet run "
+                f"`hf download {repository} {' '.join(files)} --local-dir DIR`, copy DIR here and give it in place "
+                "of the name; for 'paper', put the files of both of its repositories into one DIR"
+            ) from error
+    return Path(str(paths[0])).parents[files[0].count("/")]

@@ -1,0 +1,108 @@
+"""The lite network: a 128x128 RGB thumbnail in [0, 1] in, a Correction's matrix and 32x32 grid out."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from p2uie_edge.errors import P2uieError, reason
+from p2uie_edge.models import LITE_WEIGHTS
+from p2uie_edge.networks.apply import luma, mix
+from p2uie_edge.networks.mobilenet import MobileNet
+
+SIZE = 128
+CELL = 4
+
+
+def _conv(inputs: int, outputs: int, kernel: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2), nn.ReLU(inplace=True))
+
+
+def _double(x: Tensor) -> Tensor:
+    return functional.interpolate(x, scale_factor=2.0, mode="bilinear")
+
+
+def _pool(x: Tensor) -> Tensor:
+    return functional.adaptive_avg_pool2d(x, 1)
+
+
+class Lite(nn.Module):
+    smoothing: Tensor
+    identity: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.backbone = MobileNet()
+        self.deep = _conv(96, 64)
+        self.colours = nn.Sequential(_conv(7, 32), _conv(32, 32))
+        self.scene = nn.Sequential(_conv(64 + 32 + 9, 96), _conv(96, 64))
+        self.to_matrix, self.to_coarse, self.to_cells = (nn.Conv2d(64, n, 1) for n in (9, 48, 11))
+        self.from_deep, self.lateral = nn.Conv2d(64, 48, 1), nn.Conv2d(48 + 7, 48, 1)
+        self.coarse = _conv(48, 32, 3)
+        self.middle = nn.Sequential(_conv(32 + 24 + 7, 32), _conv(32, 24, 3))
+        self.fine = nn.Sequential(_conv(24 + 16 + 7, 16), _conv(16, 16, 3))
+        self.head = nn.Conv2d(16, 11, 1)
+        self.to_water = nn.Conv2d(16, 1, 1)
+        for layer in self.to_matrix, self.to_cells, self.head:  # start as the identity
+            for parameter in layer.parameters():
+                nn.init.zeros_(parameter)
+        at = torch.arange(SIZE // CELL)
+        smoothing = torch.softmax(-0.5 * ((at[:, None] - at) / 3) ** 2, dim=1)
+        self.register_buffer("smoothing", smoothing, persistent=False)
+        self.register_buffer("identity", torch.eye(3), persistent=False)
+
+    @classmethod
+    def load(cls, folder: Path) -> Lite:
+        network = cls()
+        try:
+            network.load_state_dict(load_file(folder / LITE_WEIGHTS))
+        except (SafetensorError, RuntimeError) as error:
+            raise P2uieError(f"{folder / LITE_WEIGHTS}: not lite weights ({reason(error)})") from error
+        return network.eval()
+
+    def save(self, folder: Path) -> None:
+        # Half precision for the filters halves the file; the small tensors have too wide a range for it.
+        state = {name: (t.half() if t.ndim > 1 else t).contiguous() for name, t in self.state_dict().items()}
+        save_file(state, folder / LITE_WEIGHTS)
+
+    def forward(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
+        return self.analyse(thumbnail)[:2]
+
+    def analyse(self, thumbnail: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The matrix, the grid, and each cell's logit of being open water, which only training uses."""
+        cells = functional.avg_pool2d(thumbnail, CELL)
+        mean = _pool(cells)
+        centred = thumbnail - mean
+        power = functional.avg_pool2d(centred * centred, CELL)
+        spread = (_pool(power) + 1e-5).sqrt()
+        variance = (power - (cells - mean) ** 2).clamp_min(0)
+        wide = self.smoothing @ cells @ self.smoothing.T
+        texture = (luma(variance) + 1e-5).log() / 4 + 1.7
+        colour4 = torch.cat([cells * 4 - 1.6, (cells - wide) / (spread + 0.03), texture], 1)
+        summary = torch.cat([mean * 4 - 1.6, spread.log() + 2.3, (mean + 0.02).log() + 1], 1)
+
+        # The borrowed backbone sees shapes at normal contrast; the colours go round it.
+        shapes = centred / (spread + 0.04)
+        at4, at8, _, at16, at32 = self.backbone(shapes)
+        colour8 = functional.avg_pool2d(colour4, 2)
+        colour16 = functional.avg_pool2d(colour8, 2)
+        deep = self.deep(at32)
+        scene = self.scene(torch.cat([_pool(deep), _pool(self.colours(colour8)), summary], 1))
+        x = self.lateral(torch.cat([at16, colour16], 1)) + _double(self.from_deep(deep)) + self.to_coarse(scene)
+        x = self.middle(torch.cat([_double(self.coarse(x.relu())), at8, colour8], 1))
+        x = self.fine(torch.cat([_double(x), at4, colour4], 1))
+
+        matrix = self.identity + 0.5 * self.to_matrix(scene).view(-1, 3, 3)
+        gain, tint, near, edge, neutral, dim, shift = (self.head(x) + self.to_cells(scene)).split(
+            [1, 3, 1, 1, 1, 1, 3], dim=1
+        )
+        gain = (2.5 * torch.tanh(0.3 * gain + 0.1 * tint)).exp()
+        # The gain turns about a pivot colour, so that a change of gain needs no change of offset.
+        pivot = mean + (0.5 + near) * (wide - mean) + 0.5 * edge * (cells - wide)
+        moved = pivot + neutral * (luma(pivot) - pivot) + 0.3 * dim * pivot + 0.1 * shift
+        return matrix, torch.cat([gain, moved - gain * mix(pivot, matrix)], 1), self.to_water(x)

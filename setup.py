@@ -1,0 +1,14 @@
+"""One distribution from four source roots. Everything else is in pyproject.toml."""
+
+from setuptools import find_packages, setup
+
+ROOTS = {"p2uie_edge": ".", "p2uie_export": "export", "p2uie_training": "training", "p2uie_benchmarks": "benchmarks"}
+
+setup(
+    packages=[name for top, root in ROOTS.items() for name in find_packages(root, include=[top, f"{top}.*"])],
+    package_dir={top: top if root == "." else f"{root}/{top}" for top, root in ROOTS.items()},
+    package_data={
+        "p2uie_edge": ["py.typed", "models/lite/*", "media/*.mp4"],
+        "p2uie_training": ["configs/*.yaml"],
+    },
+)

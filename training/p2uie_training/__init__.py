@@ -1,0 +1,1 @@
+"""Training: water synthesis, data sets, targets and the loop."""

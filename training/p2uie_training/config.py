@@ -1,0 +1,138 @@
+"""The one config format. A file may start from another with `base:`, and overrides it key by key."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from p2uie_edge.errors import P2uieError, reason
+from p2uie_training.targets import Look
+from p2uie_training.water import WaterTypes
+
+BUILT_IN = Path(__file__).parent / "configs"
+STAGES = ("color", "haze", "final")
+SOURCES = ("bias", "haze", "cascade", "dive", "real", "air", "dark", "keep")
+
+
+@dataclass
+class Water:
+    types: WaterTypes = WaterTypes.paper
+    max_depth: float = 5.0  # metres below the surface
+    background_distance: float = 5.0  # metres of water in front of the background
+    background_beyond: float = 100.0  # metres in a depth map, past which a pixel is background
+
+
+@dataclass
+class Masks:
+    use: bool = True  # False trains stage III on stage II's whole picture, as in the paper's ablation
+    features: str = "facebook/dinov2-small"
+    segmenter: str = "facebook/sam2.1-hiera-tiny"
+    points: int = 5  # prompts for each class
+    size: int = 512  # the side at which the segmenter works
+    limit: int = 2000  # the most frames to mask
+
+
+@dataclass
+class Stage:
+    steps: int = 0  # 0 leaves the stage out of `train all`
+    mix: dict[str, int] = field(default_factory=dict)  # examples of each kind in one process's batch
+    accumulate: int = 1
+    learning_rate: float = 3e-5
+    warmup: int = 100
+    final_rate: float = 0.01  # of `learning_rate`, reached along a cosine
+    start: str = "base"  # base, previous, or a checkpoint
+    loss: str = "pixel"  # or latent, for the diffusion model
+    freeze_backbone: bool = False  # lite only
+
+
+@dataclass
+class Config:
+    network: str = "lite"  # or diffusion
+    pretrained: str = ""  # lite's backbone or the base diffusion model; without one, the weights are seeded
+    unet: dict[str, Any] = field(default_factory=dict)  # the shape of a seeded UNet
+    vae: str = ""  # in place of the base model's; a seeded UNet without one gets a seeded VAE
+    size: int = 128
+    seed: int = 0
+    precision: str = "fp32"  # or fp16, bf16: mixed precision for the diffusion model
+    gradient_checkpointing: bool = False
+    workers: int = 1  # processes that prepare batches, for each process that trains
+    check_every: int = 500  # steps between validations, each followed by a checkpoint
+    check_batches: int = 8
+    repeat: dict[str, int] = field(default_factory=dict)  # folder name: how many times its photos count
+    haze_crop: float = 0.64  # of the short side: the paper's 768 of 1200
+    haze_turn: float = 30.0  # degrees
+    water: Water = field(default_factory=Water)
+    look: Look = field(default_factory=Look)
+    masks: Masks = field(default_factory=Masks)
+    color: Stage = field(default_factory=Stage)
+    haze: Stage = field(default_factory=Stage)
+    final: Stage = field(default_factory=Stage)
+
+    def stage(self, name: str) -> Stage:
+        return getattr(self, name)
+
+    def as_yaml(self) -> str:
+        return OmegaConf.to_yaml(OmegaConf.structured(self))
+
+
+def _layers(name: str, beside: Path, above: tuple[Path, ...] = ()) -> list[Any]:
+    known = sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
+    path = BUILT_IN / f"{name}.yaml" if name in known else beside / name
+    if not path.is_file():
+        raise P2uieError(f"{name}: no such config; give a YAML file or one of {', '.join(known)}")
+    if path.resolve() in above:
+        raise P2uieError(f"{path}: it is its own base")
+    try:
+        with path.open("rb") as file:
+            layer = OmegaConf.load(file)
+    except (yaml.YAMLError, OSError) as error:
+        raise P2uieError(f"{path}: not valid YAML ({' '.join(str(error).split())})") from error
+    if not OmegaConf.is_dict(layer):
+        raise P2uieError(f"{path}: a config is a mapping of keys to values")
+    base = cast(Any, layer).pop("base", None)
+    return [*(_layers(str(base), path.parent, (*above, path.resolve())) if base else []), layer]
+
+
+def _problems(config: Config) -> list[str]:
+    lite = config.network == "lite"
+    rules = {
+        "network is lite or diffusion": config.network in ("lite", "diffusion"),
+        "precision is fp32, fp16 or bf16": config.precision in ("fp32", "fp16", "bf16"),
+        "lite trains at size 128 in fp32": not lite or (config.size, config.precision) == (128, "fp32"),
+        "size is a multiple of 8 from 32 to 2048": config.size in range(32, 2049, 8),
+        "check_every and check_batches are at least 1": min(config.check_every, config.check_batches) >= 1,
+        "workers and seed are not negative": min(config.workers, config.seed) >= 0,
+        "every repeat is from 1 to 1000": all(1 <= times <= 1000 for times in config.repeat.values()),
+        "haze_crop is from 0.1 to 1": 0.1 <= config.haze_crop <= 1,
+        "masks.size is 256, 512 or 1024": config.masks.size in (256, 512, 1024),
+        "masks.points and masks.limit are at least 1": min(config.masks.points, config.masks.limit) >= 1,
+    }
+    for name in STAGES:
+        stage = config.stage(name)
+        rules |= {f"{name}.mix.{kind} is not one of {', '.join(SOURCES)}": kind in SOURCES for kind in stage.mix} | {
+            f"{name}.mix needs at least one example": not stage.steps or sum(stage.mix.values()) > 0,
+            f"{name}.steps and its mix are not negative": min([stage.steps, *stage.mix.values()]) >= 0,
+            f"{name}.accumulate and {name}.warmup are at least 1": min(stage.accumulate, stage.warmup) >= 1,
+            f"{name}.learning_rate is above 0": stage.learning_rate > 0,
+            f"{name}.loss is pixel, or latent for diffusion": stage.loss in ("pixel", *["latent"] * (not lite)),
+            f"{name}.loss must be pixel for masks to apply": stage.loss == "pixel" or not stage.mix.get("cascade"),
+        }
+    return [rule for rule, holds in rules.items() if not holds]
+
+
+def load_config(name: str, overrides: Sequence[str] = ()) -> Config:
+    """`name` is a built-in config or a file; `overrides` are like `final.steps=100`."""
+    try:
+        layers = [*_layers(name, Path()), OmegaConf.from_dotlist(list(overrides))]
+        config = cast(Config, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), *layers)))
+    except (OmegaConfBaseException, yaml.YAMLError) as error:
+        raise P2uieError(f"{name}: {getattr(error, 'full_key', None) or 'bad value'}: {reason(error)}") from error
+    if problems := _problems(config):
+        raise P2uieError(f"{name}: {problems[0]}")
+    return config

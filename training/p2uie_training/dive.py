@@ -1,0 +1,86 @@
+"""Equation 7 dressed as real footage: relief, open water, lamps, and a camera's own processing."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from p2uie_edge.networks.apply import luma
+from p2uie_training.water import WaterTypes, draw_water, underwater, uniform, veiling_light
+
+
+class Dive(NamedTuple):
+    seen: Tensor  # what the camera records
+    colourless: Tensor  # the same scene in water that dims all channels alike: equation 10
+    water: Tensor  # 1 in open water
+
+
+def chance(count: int, probability: float) -> Tensor:
+    return (uniform(count, 0, 1) < probability).float()
+
+
+@cache
+def _cubic(cells: int, size: int) -> Tensor:
+    return functional.interpolate(torch.eye(cells)[None, None], (size, cells), mode="bicubic")[0, 0]
+
+
+def field(count: int, cells: int, size: int) -> Tensor:
+    """A smooth random surface, mostly within [-1, 1]."""
+    return _cubic(cells, size) @ (torch.randn(count, 1, cells, cells) / 2) @ _cubic(cells, size).T
+
+
+def _coordinates(size: int) -> tuple[Tensor, Tensor]:
+    line = torch.linspace(-1, 1, size)
+    return line.view(1, 1, 1, size), line.view(1, 1, size, 1)
+
+
+def random_farness(count: int, size: int) -> Tensor:
+    """Stands in for depth where a photo has none: 0 is nearest, 1 farthest, and the top leans far."""
+    _, y = _coordinates(size)
+    return torch.sigmoid(2 * field(count, 3, size) - uniform(count, 0, 2.5) * y)
+
+
+def white_balance(clean: Tensor) -> Tensor:
+    """Take out most of the light's own colour, or the network would learn to paint it onto the sea bed."""
+    small = clean[..., ::4, ::4]
+    light = small.mean((2, 3), keepdim=True) * small.diff(dim=3).abs().mean((2, 3), keepdim=True) + 1e-4
+    return (clean * (luma(light) / light) ** 0.4).clamp(0, 1)
+
+
+def dive(clean: Tensor, farness: Tensor, types: WaterTypes) -> Dive:
+    count, size = len(clean), clean.shape[-1]
+    x, y = _coordinates(size)
+    lamp = chance(count, 0.12)
+    # Some dives are in water as clear as a pool's.
+    clear = chance(count, 0.4)
+    nrer = draw_water(count, types) ** (1 - clear * uniform(count, 0.3, 0.8))
+
+    outline = farness + 0.25 * field(count, 9, size)
+    water = ((outline - uniform(count, 0.45, 0.9)) * 40).clamp(0, 1) * chance(count, 0.55) * (1 - clear)
+    distance = (uniform(count, 0.3, 3) + uniform(count, 0, 6) * farness) * (1 - 0.5 * clear) + 25 * water
+    depth = uniform(count, 0.5, 5) * (1 - 0.8 * lamp)
+
+    beam = (x - uniform(count, -0.5, 0.5)) ** 2 + (y - uniform(count, -0.5, 0.7)) ** 2
+    light = torch.lerp(torch.exp(0.35 * field(count, 4, size)), torch.exp(-beam * uniform(count, 0.7, 4)), lamp)
+    glow = uniform(count, 0.15, 0.55) * (1 - 0.8 * lamp) * (1 - uniform(count, 0, 0.35) * y)
+    veil = veiling_light(nrer, depth + uniform(count, 0, 4)) * uniform(count, 0.9, 1.1, 3)
+    veil = glow * veil / veil.amax(1, keepdim=True).sqrt()
+
+    lit = clean * light
+    seen = underwater(lit, nrer, depth, distance, veil)
+    colourless = underwater(lit, luma(nrer), depth, distance, luma(veil))
+
+    # The camera: some white balance or a red filter, a colour matrix that can push weak red to zero, and exposure.
+    average = seen.mean((2, 3), keepdim=True) + 0.01
+    seen = seen * (luma(average) / average) ** (uniform(count, 0, 0.6) * chance(count, 0.5))
+    red_filter = torch.tensor([0.5, -0.05, 0.1]).view(3, 1, 1) * uniform(count, 0.5, 1.5, 3)
+    seen = seen * (1 + red_filter * clear * chance(count, 0.25))
+    seen = torch.lerp(luma(seen), seen, uniform(count, 0.9, 1.35)).clamp_min(0)
+    level = uniform(count, 0.2, 0.6) * (1 - 0.4 * lamp)
+    seen, colourless = (p * level / (luma(p.mean((2, 3), keepdim=True)) + 0.02) for p in (seen, colourless))
+    headroom = (1.1 / seen[..., ::4, ::4].amax((1, 2, 3), keepdim=True)).clamp_max(1).sqrt()
+    return Dive((seen * headroom).clamp(0, 1), (colourless * headroom).clamp(0, 1), water)

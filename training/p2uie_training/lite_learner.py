@@ -1,0 +1,81 @@
+"""How the lite network is trained: which weights move, and the loss."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from p2uie_edge.networks.apply import affine, limit, luma
+from p2uie_edge.networks.hub import locate
+from p2uie_edge.networks.lite import Lite
+from p2uie_training.batch import Batch, masked_mean
+from p2uie_training.config import Config, Stage
+from p2uie_training.targets import magenta, ramp, redness
+
+BACKBONE_RATE = 0.35  # of the learning rate: borrowed features should move slowly
+
+
+def _roughness(x: Tensor, weight: Tensor) -> Tensor:
+    down = masked_mean(x.diff(dim=-2).abs(), weight[..., 1:, :] * weight[..., :-1, :])
+    return down + masked_mean(x.diff(dim=-1).abs(), weight[..., 1:] * weight[..., :-1])
+
+
+class LiteLearner(nn.Module):
+    def __init__(self, config: Config, stage: Stage, start: Path | None) -> None:
+        super().__init__()
+        self.network = Lite.load(start) if start else Lite()
+        backbone = self.network.backbone
+        if config.pretrained and not start:
+            weights = load_file(locate(config.pretrained, ["model.safetensors"]) / "model.safetensors")
+            backbone.load_state_dict({name: weights[name] for name in backbone.state_dict()})
+        # The first layers find edges, in water as in air, and would take half of the training time.
+        first = [backbone.conv_stem, backbone.bn1, backbone.blocks[0], backbone.blocks[1]]
+        self._frozen = [backbone] if stage.freeze_backbone else first if config.pretrained or start else []
+        for module in self._frozen:
+            module.requires_grad_(False)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def train(self, mode: bool = True) -> LiteLearner:
+        super().train(mode)
+        for module in self._frozen:
+            module.eval()
+        return self
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        moving = [(name, p) for name, p in self.network.named_parameters() if p.requires_grad]
+        return [
+            {"params": [p for name, p in moving if name.startswith("backbone")], "rate": BACKBONE_RATE},
+            {"params": [p for name, p in moving if not name.startswith("backbone")], "rate": 1.0},
+        ]
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The loss, and the output pictures."""
+        matrix, grid, logits = self.network.analyse(batch.image.contiguous(memory_format=torch.channels_last))
+        grid = grid.contiguous()
+        free = affine(batch.views, matrix, grid)
+        output = limit(batch.views, free)
+        # A little of the gradient passes the limits, or a clipped pixel could never come back.
+        error = torch.lerp(output, free, 0.15) - batch.target
+        smooth, detail = error[0], error[1] - error[0]
+        before, after = luma(batch.views), luma(output)
+        # The eye sees a few levels in the dark that it would miss elsewhere.
+        loss = masked_mean((smooth**2 + 0.02**2).sqrt() - 0.02, batch.weight * (3 - 2 * ramp(before[0], 0, 0.12)))
+        crushed, burnt = (before.clamp_max(0.04) - after).relu(), (after - before.clamp_min(0.94)).relu()
+        blush = sum((hue(output[0]) - hue(batch.target[0])).relu() for hue in (magenta, redness))
+        loss = loss + masked_mean(6 * crushed + 4 * burnt + blush, batch.weight)
+        loss = loss + 1.5 * masked_mean(detail.abs(), batch.weight * (1 + 2 * batch.water))
+        # A halo is an error that changes across open water.
+        loss = loss + 1.0 * _roughness(smooth, batch.weight * batch.water)
+        loss = loss + 0.05 * _roughness(grid, torch.ones_like(grid[:, :1]))
+        # Naming open water sharpens the features, and lets `adapt` and `masks` work without labels.
+        water, known = (functional.avg_pool2d(mask, 2) for mask in (batch.water, batch.water_known))
+        naming = functional.binary_cross_entropy_with_logits(logits, water, reduction="none")
+        return loss + 0.04 * (naming * known).mean(), output[1]
+
+    def save(self, folder: Path) -> None:
+        self.network.save(folder)

@@ -1,0 +1,189 @@
+"""The one training loop. Every step is a pure function of its number, so a resumed run is exact."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import logging
+import math
+import platform
+import time
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import cv2
+import torch
+from accelerate import Accelerator
+from accelerate.utils import send_to_device
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset
+from torch.utils.tensorboard import SummaryWriter
+
+from p2uie_edge.atomic import atomic
+from p2uie_edge.correction.bands import cores
+from p2uie_edge.errors import P2uieError
+from p2uie_training.batch import Batch
+from p2uie_training.config import STAGES, Config, Stage
+from p2uie_training.sources import Data, Sources
+from p2uie_training.state import load_state, save_state
+
+PROGRESS = "progress.json"
+log = logging.getLogger(__name__)
+
+
+class Draws(Dataset[Batch | str]):
+    """Batch number `index`, or what is wrong with a file: a worker's exception would arrive as a traceback."""
+
+    def __init__(self, sources: Sources, seed: int) -> None:
+        self.sources, self.seed = sources, seed
+
+    def __getitem__(self, index: int) -> Batch | str:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed((self.seed * 100_000_007 + index) % 2**32)
+            try:
+                return self.sources.draw()
+            except P2uieError as error:
+                return str(error)
+
+
+def learning_rate(stage: Stage, step: int) -> float:
+    decay = 0.5 + 0.5 * math.cos(math.pi * step / stage.steps)
+    return (
+        stage.learning_rate * min(1.0, (step + 1) / stage.warmup) * (stage.final_rate + (1 - stage.final_rate) * decay)
+    )
+
+
+def make_learner(config: Config, stage: Stage, start: Path | None) -> Any:
+    torch.manual_seed(config.seed)
+    if config.network == "lite":
+        from p2uie_training.lite_learner import LiteLearner
+
+        return LiteLearner(config, stage, start)
+    from p2uie_training.diffusion_learner import DiffusionLearner
+
+    return DiffusionLearner(config, stage, start)
+
+
+def make_accelerator(config: Config) -> Accelerator:
+    cv2.setNumThreads(0)
+    torch.set_flush_denormal(True)
+    precision = "no" if config.precision == "fp32" else config.precision
+    accelerator = Accelerator(mixed_precision=precision, cpu=not torch.cuda.is_available())
+    if config.network == "lite":
+        torch.set_num_threads(max(1, min(4, cores() // accelerator.num_processes - config.workers)))
+        if platform.libc_ver()[0] == "glibc":
+            # Freed tensors stay in the process. Faulting them back in took a third of each step.
+            trim_threshold, mmap_max = -1, -4
+            ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+            ctypes.CDLL(None).mallopt(mmap_max, 0)
+    return accelerator
+
+
+class Trainer:
+    """One stage, in `folder`: its `model`, its `samples`, its `curves`, and its state while it runs."""
+
+    def __init__(
+        self, config: Config, name: str, data: Data, folder: Path, start: Path | None, accelerator: Accelerator
+    ):
+        self.config, self.name, self.stage, self.folder = config, name, config.stage(name), folder
+        self.accelerator, self.state = accelerator, folder / "state.safetensors"
+        seed = 1 + config.seed * len(STAGES) + STAGES.index(name)
+        self.draws = Draws(Sources(config, data, self.stage.mix, False, start), seed)
+        held_out = Draws(Sources(config, data, self.stage.mix, True, start), 0)
+        self.held_out = [self._ready(held_out[index]) for index in range(config.check_batches)]
+        self.learner = make_learner(config, self.stage, start).to(accelerator.device)
+        optimiser = torch.optim.AdamW(self.learner.parameter_groups(), fused=True)
+        self.done = load_state(self.state, self.learner, optimiser, accelerator.scaler) if self.state.exists() else 0
+        self.parallel, self.optimiser = accelerator.prepare(self.learner, optimiser)
+
+    def _ready(self, batch: Batch | str) -> Batch:
+        if isinstance(batch, str):
+            raise P2uieError(batch)
+        return send_to_device(batch, self.accelerator.device)
+
+    def run(self) -> None:
+        stage, accelerator, main = self.stage, self.accelerator, self.accelerator.is_main_process
+        each = stage.accumulate * accelerator.num_processes
+        indices = range(self.done * each + accelerator.process_index, stage.steps * each, accelerator.num_processes)
+        batches = iter(DataLoader(self.draws, None, sampler=indices, num_workers=self.config.workers))
+        with SummaryWriter(str(self.folder / "curves"), purge_step=self.done + 1) if main else nullcontext() as curves:
+            if main:
+                first = (
+                    f"resuming at step {self.done}"
+                    if self.done
+                    else f"held-out loss {self._validate(curves):.4f} at first"
+                )
+                log.info("%s: %s", self.name, first)
+            since, since_step, self._waited = time.perf_counter(), self.done, 0.0
+            while self.done < stage.steps:
+                loss = self._step(batches)
+                self.done += 1
+                if main:
+                    curves.add_scalar("loss/training", loss, self.done)
+                if main and (self.done % self.config.check_every == 0 or self.done == stage.steps):
+                    seconds = time.perf_counter() - since
+                    pace = (self.done - since_step) * each * sum(stage.mix.values()) / seconds
+                    held_out = self._validate(curves)
+                    self._save(held_out)
+                    log.info(
+                        "%s: step %d of %d, held-out loss %.4f, %.1f images a second, %.0f%% of the time on data",
+                        self.name, self.done, stage.steps, held_out, pace, 100 * self._waited / seconds,
+                    )  # fmt: skip
+                    since, since_step, self._waited = time.perf_counter(), self.done, 0.0
+
+    def _step(self, batches: Any) -> float:
+        accelerator, parts = self.accelerator, self.stage.accumulate
+        self.parallel.train()
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["rate"] * learning_rate(self.stage, self.done)
+        total = torch.zeros((), device=accelerator.device)
+        for part in range(parts):
+            asked = time.perf_counter()
+            batch = self._ready(next(batches))
+            self._waited += time.perf_counter() - asked
+            with nullcontext() if part == parts - 1 else accelerator.no_sync(self.parallel):
+                loss = self.parallel(batch)[0] / parts
+                accelerator.backward(loss)
+            total += loss.detach()
+        norm = accelerator.clip_grad_norm_(self.learner.parameters(), 1.0)
+        # Under FP16 an infinite gradient is routine: the scaler skips that step.
+        self._require_finite(float(accelerator.reduce(total, "mean")) + (0 if accelerator.scaler else float(norm)))
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        return float(total)
+
+    def _require_finite(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            kept = f"the last good checkpoint is in {self.folder}" if self.state.exists() else "nothing was saved yet"
+            raise P2uieError(f"{self.name}: the loss is not finite at step {self.done + 1}; {kept}")
+
+    @torch.no_grad()
+    def _validate(self, curves: Any) -> float:
+        self.learner.eval()
+        results = [self.learner(batch) for batch in self.held_out]
+        loss = sum(float(result[0]) for result in results) / len(results)
+        self._require_finite(loss)
+        shown = [
+            (batch.views[-1], result[1], batch.target[-1]) for batch, result in zip(self.held_out, results, strict=True)
+        ]
+        rows = [torch.cat(list(torch.cat(row)[:24].float()), dim=2) for row in zip(*shown, strict=True)]
+        sheet = (torch.cat(rows, dim=1).clamp(0, 1) * 255).byte().cpu()  # input, output, target
+        curves.add_scalar("loss/held out", loss, self.done)
+        curves.add_image("input, output, target", sheet, self.done)
+        with atomic(self.folder / "samples" / f"{self.done:06}.jpg") as partial:
+            Image.fromarray(sheet.permute(1, 2, 0).numpy()).save(partial, quality=92)
+        return loss
+
+    def _save(self, held_out: float) -> None:
+        if self.done < self.stage.steps:
+            save_state(self.state, self.done, self.learner, self.optimiser, self.accelerator.scaler)
+        with atomic(self.folder / "model") as folder:
+            folder.mkdir()
+            self.learner.save(folder)
+            (folder / "config.yaml").write_text(self.config.as_yaml())
+            (folder / PROGRESS).write_text(
+                json.dumps({"stage": self.name, "step": self.done, "held_out_loss": held_out})
+            )
+        if self.done == self.stage.steps:
+            self.state.unlink(missing_ok=True)

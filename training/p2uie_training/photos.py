@@ -1,0 +1,105 @@
+"""Random crops of training photos, together with whatever belongs to each."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from p2uie_edge.correction.frames import shrink
+from p2uie_edge.errors import P2uieError
+
+CACHE_BYTES = 3 << 29  # of decoded photos, for each set
+Reader = Callable[[Path], np.ndarray]
+
+
+def decode(path: Path, flags: int) -> np.ndarray:
+    data = np.fromfile(path, np.uint8)
+    image = cv2.imdecode(data, flags) if data.size else None
+    if image is None:
+        raise P2uieError(f"{path}: not a readable image")
+    return image
+
+
+def read_rgb(path: Path) -> np.ndarray:
+    return decode(path, cv2.IMREAD_COLOR)[..., ::-1]
+
+
+def read_grey(path: Path) -> np.ndarray:
+    return decode(path, cv2.IMREAD_GRAYSCALE)
+
+
+@dataclass(frozen=True)
+class Item:
+    """A photo and its layers, such as a depth map, a mask or a clear twin, each with its uint8 reader."""
+
+    photo: Path
+    layers: tuple[tuple[Path, Reader], ...] = ()
+    use: str = ""  # a mask's triage
+
+
+def split(items: Sequence[Item], held_out: bool) -> list[Item]:
+    """One photo in twenty is held out, chosen by name so that adding photos moves none across."""
+    codes = {item: zlib.crc32(item.photo.stem.encode()) for item in items}
+    limit = max(2**32 // 20, min(codes.values()))
+    return [item for item in items if (codes[item] <= limit) == held_out] or list(items)
+
+
+class Crops:
+    def __init__(self, items: Sequence[Item], size: int, smallest: float = 0.45, turn: float | None = None) -> None:
+        """With `turn`, crops are squares of `smallest` times the short side, turned by up to that many degrees."""
+        self.items, self.size, self.smallest, self.turn = items, size, smallest, turn
+        self._side = round(size / smallest)
+        self._cache: Callable[[Item], list[np.ndarray]] | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_cache": None}  # each worker process fills its own
+
+    def _decode(self, item: Item) -> list[np.ndarray]:
+        photo = read_rgb(item.photo)
+        scale = min(1.0, self._side / min(photo.shape[:2]))
+        shape = round(photo.shape[1] * scale), round(photo.shape[0] * scale)
+        layers = [photo, *(read(path) for path, read in item.layers)]
+        return [cv2.resize(layer, shape, interpolation=cv2.INTER_AREA) for layer in layers]
+
+    def _turned(self, layers: list[np.ndarray], degrees: float) -> list[np.ndarray]:
+        """The paper's haze augmentation. The square shrinks if it must, so that no corner is empty."""
+        (height, width), (angle, left, top) = layers[0].shape[:2], torch.rand(3).tolist()
+        angle, short = (2 * angle - 1) * degrees, min(height, width) - 1
+        spread = abs(math.cos(math.radians(angle))) + abs(math.sin(math.radians(angle)))
+        reach = min(self.smallest * short * spread, short)
+        centre = reach / 2 + left * (width - 1 - reach), reach / 2 + top * (height - 1 - reach)
+        warp = cv2.getRotationMatrix2D(centre, angle, self.size * spread / reach)
+        warp[:, 2] += (self.size - 1) / 2 - np.array(centre)
+        return [cv2.warpAffine(layer, warp, (self.size, self.size)) for layer in layers]
+
+    def _framed(self, layers: list[np.ndarray]) -> list[np.ndarray]:
+        shape, (scale, squash, left, top, turn) = layers[0].shape[:2], torch.rand(5).tolist()
+        scale = self.smallest + (1 - self.smallest) * scale**0.6
+        # Frames are squashed into square thumbnails, so crops take every shape up to the photo's own.
+        height, width = (max(1, int(scale * (min(shape) + (side - min(shape)) * squash**0.5))) for side in shape)
+        y, x = int(top * (shape[0] - height)), int(left * (shape[1] - width))
+        crops = [shrink(layer[y : y + height, x : x + width], self.size, self.size) for layer in layers]
+        return [cv2.rotate(crop, int(turn * 30)) for crop in crops] if turn < 0.1 else crops
+
+    def _crop(self, item: Item) -> np.ndarray:
+        self._cache = self._cache or lru_cache(CACHE_BYTES // (8 * self._side**2))(self._decode)
+        layers = self._cache(item)
+        layers = self._framed(layers) if self.turn is None else self._turned(layers, self.turn)
+        layers = layers if item.layers else [*layers, np.zeros((self.size, self.size), np.uint8)]
+        stack = np.concatenate([np.atleast_3d(layer).transpose(2, 0, 1) for layer in layers])
+        return stack[..., ::-1] if torch.rand(()) < 0.5 else stack
+
+    def draw(self, count: int) -> tuple[Tensor, Tensor, list[Item]]:
+        """RGB crops and their layers' channels, both in [0, 1], and the items that they came from."""
+        items = [self.items[i] for i in torch.randint(len(self.items), (count,)).tolist()]
+        crops = torch.from_numpy(np.ascontiguousarray([self._crop(item) for item in items])) / 255
+        return crops[:, :3], crops[:, 3:], items

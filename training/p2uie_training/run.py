@@ -1,0 +1,97 @@
+"""A run: stages in order, in one folder. The same command carries on from wherever it stopped."""
+
+from __future__ import annotations
+
+import json
+import logging
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from p2uie_edge.atomic import atomic
+from p2uie_edge.errors import P2uieError
+from p2uie_edge.models.resolve import resolve
+from p2uie_training.config import STAGES, Config, Stage, load_config
+from p2uie_training.layout import underwater_folder
+from p2uie_training.loop import PROGRESS, Trainer, make_accelerator
+from p2uie_training.masks.manifest import MANIFEST
+from p2uie_training.sources import Data
+
+log = logging.getLogger(__name__)
+
+
+def _essence(config: Config, name: str) -> Config:
+    """What decides a stage's weights."""
+    others = {other: Stage() for other in STAGES if other != name}
+    masks = replace(Config().masks, use=config.masks.use)
+    return replace(
+        config, workers=0, check_every=1, check_batches=1, gradient_checkpointing=False, masks=masks, **others
+    )  # type: ignore[arg-type]
+
+
+def _finished(config: Config, name: str, run: Path) -> bool:
+    model = run / name / "model"
+    if not (model / PROGRESS).exists():
+        return False
+    if _essence(load_config(str((model / "config.yaml").resolve())), name) != _essence(config, name):
+        raise P2uieError(f"{run / name}: it was trained with another config; use a new folder, or that config")
+    return json.loads((model / PROGRESS).read_bytes())["step"] == config.stage(name).steps
+
+
+def _needs(config: Config, name: str, run: Path) -> Path:
+    if not _finished(config, name, run):
+        raise P2uieError(f"{run}: the {name} stage is needed first; run `p2uie train {name}`, or `p2uie train all`")
+    return run / name / "model"
+
+
+def _start(config: Config, name: str, run: Path) -> Path | None:
+    start = config.stage(name).start
+    if start == "previous":
+        before = [other for other in STAGES[: STAGES.index(name)] if config.stage(other).steps]
+        return _needs(config, before[-1], run) if before else None
+    if start == "base":
+        return None
+    model = resolve(start)
+    if model.kind != config.network or not model.has_weights or not model.folder:
+        raise P2uieError(f"{start}: {name}.start must be the folder of a {config.network} checkpoint")
+    return model.folder
+
+
+def train(config: Config, which: str, folder: Path, run: Path, masks: Path | None = None) -> Path:
+    """Trains one stage or "all", and returns RUN/model."""
+    names = [name for name in STAGES if which in (name, "all") and config.stage(name).steps]
+    if not names:
+        raise P2uieError(f"the config has no steps for {which!r}; the stages are {', '.join(STAGES)} and all")
+    if not folder.is_dir():
+        raise P2uieError(f"{folder}: no such folder")
+    if run.resolve().is_relative_to(folder.resolve()):
+        raise P2uieError(f"{run}: it is inside the data folder, whose pictures would all be trained on")
+    if (run / "model").exists() and not (run / "model" / PROGRESS).exists():
+        raise P2uieError(f"{run / 'model'}: it was not made by a run, so it is never replaced")
+    data, makes_masks = Data(folder, masks or run / "masks"), not masks
+    names_left = [name for name in names if not _finished(config, name, run)]
+    for name in names_left:  # find every fault in the data now, not after hours of training
+        mix = dict(config.stage(name).mix)
+        if makes_masks and mix.pop("cascade", 0):
+            from p2uie_edge.media.samples import footage_in
+
+            footage_in([underwater_folder(folder)])
+            mix["cascade"] = (run / "masks" / MANIFEST).exists() and (run / name).exists()
+        data.items(config, mix)
+
+    accelerator = make_accelerator(config)
+    for name in names_left:
+        if makes_masks and config.stage(name).mix.get("cascade") and not (run / name).exists():
+            teachers = [str(_needs(config, stage, run)) for stage in ("color", "haze")]
+            from p2uie_training.masks.make import make_masks
+
+            make_masks([underwater_folder(folder)], run / "masks", config.masks, *teachers, accelerator=accelerator)
+        Trainer(config, name, data, run / name, _start(config, name, run), accelerator).run()
+        accelerator.wait_for_everyone()
+        accelerator.free_memory()
+    if accelerator.is_main_process:
+        last = [name for name in STAGES if (run / name / "model").exists()][-1]
+        with atomic(run / "model") as partial:
+            shutil.copytree(run / last / "model", partial)
+    accelerator.end_training()
+    return run / "model"

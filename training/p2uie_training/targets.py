@@ -1,0 +1,172 @@
+"""Targets for photos that have no reference, made from each photo's own statistics.
+
+The steps follow the paper's decomposition: remove the colour cast, then the haze, and leave open
+water smooth. Pictures are RGB in [0, 1], shaped (views, batch, 3, height, width). Statistics come
+from view 0 and every view goes through the same mapping, so that the difference between two views
+shows what the mapping does to fine detail. Masks are (batch, 1, height, width).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from p2uie_edge.networks.apply import luma
+
+
+@dataclass
+class Look:
+    """How far the targets go. Levels are fractions of white; radii are fractions of the frame."""
+
+    cast_removal: float = 0.85
+    local_cast: float = 0.45  # share of the cast that is measured nearby, not over the whole frame
+    brightness: float = 0.44
+    brightness_pull: float = 0.2
+    black_kept: float = 0.25
+    white_pull: float = 0.75
+    max_stretch: float = 3.0
+    level_follow: float = 1.0
+    detail: float = 0.13  # spread of brightness within `detail_radius`
+    detail_radius: float = 0.1
+    detail_power: float = 1.0
+    min_gain: float = 1.1
+    max_gain: float = 5.5
+    clear_gain: float = 1.6
+    fine_gain: float = 1.28
+    water_gain: float = 0.75
+    saturation_power: float = 0.6
+
+
+@cache
+def _gaussian(size: int, radius: float) -> Tensor:
+    at = torch.arange(size) / size
+    return torch.softmax(-0.5 * ((at[:, None] - at) / radius) ** 2, dim=1)
+
+
+def blur(x: Tensor, radius: float) -> Tensor:
+    return _gaussian(x.shape[-2], radius) @ x @ _gaussian(x.shape[-1], radius).T
+
+
+def ramp(x: Tensor, low: float, high: float) -> Tensor:
+    return ((x - low) / (high - low)).clamp(0, 1)
+
+
+def mean(x: Tensor, weight: Tensor) -> Tensor:
+    return (x * weight).sum((-2, -1), keepdim=True) / weight.sum((-2, -1), keepdim=True)
+
+
+def _nearby(x: Tensor, weight: Tensor, radius: float) -> Tensor:
+    return blur(x * weight, radius) / blur(weight, radius)
+
+
+def _move(level: Tensor, step: Tensor) -> Tensor:
+    """`level + step`, slowing down toward black and white so that it reaches neither."""
+    room = torch.where(step > 0, 1 - level, level).clamp_min(1e-4)
+    return level + step * (1 + (step / room).square().square()).rsqrt().sqrt()
+
+
+def magenta(pictures: Tensor) -> Tensor:
+    red, green, blue = pictures.split(1, dim=-3)
+    return (torch.minimum(red, blue) - green).clamp_min(0)
+
+
+def redness(pictures: Tensor) -> Tensor:
+    return (pictures[..., :1, :, :] - pictures[..., 1:2, :, :]).clamp_min(0)
+
+
+def scene_weight(pictures: Tensor, water: Tensor) -> Tensor:
+    """Open water and unlit areas say little about the scene."""
+    return (1 - water) * ramp(pictures[0].amax(1, keepdim=True), 0.03, 0.15) + 0.01
+
+
+def remove_cast(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
+    """Take out the colour that brightness and position predict, which is the water's doing."""
+    weight, grey = scene_weight(pictures, water), luma(pictures)
+    colour = pictures - grey
+    average = mean(pictures[0], weight)
+    local = torch.lerp(average, _nearby(pictures[0], weight, 0.18), look.local_cast)
+    local_colour, shading = local - luma(local), grey - luma(local)
+    slope = mean((colour[0] - local_colour) * shading[0], weight) / (mean(shading[0] ** 2, weight) + 1e-4)
+    cast = local_colour + slope * shading
+
+    # Water takes red first. A scene that kept its red is lit by a lamp or shot through a filter.
+    red_loss = 1 - average[:, :1] / (average.amax(1, keepdim=True) + 1e-3)
+    amount = look.cast_removal * (0.3 + 0.7 * ramp(red_loss, 0, 0.25))
+    corrected = colour - amount * cast
+
+    # Passing through grey to the cast's opposite is what turns sand orange or magenta.
+    direction = local_colour / (local_colour.square().sum(1, keepdim=True) + 1e-4).sqrt()
+    before, after = ((c * direction).sum(-3, keepdim=True).clamp_max(0) for c in (colour, corrected))
+    corrected = corrected - (1 - 0.65 * ramp(grey, 0.05, 0.35)) * (after - before) * direction
+    gained = (magenta(corrected) - magenta(colour)).clamp_min(0)
+    corrected = corrected + gained * pictures.new_tensor([-0.1, 0.15, -0.5]).view(3, 1, 1)
+    return grey + corrected
+
+
+def _likeness(pictures: Tensor, water: Tensor) -> Tensor:
+    """1 where a pixel has the colour of the water near it, as distant things do."""
+    veil = _nearby(pictures[0], water + 1e-6, 0.15)
+    likeness = 1 - ramp((pictures[0] - veil).square().sum(1, keepdim=True).sqrt(), 0.03, 0.3)
+    return likeness * ramp(water.mean((2, 3), keepdim=True), 0, 0.1)
+
+
+def keep_water(pictures: Tensor, corrected: Tensor, water: Tensor) -> tuple[Tensor, Tensor]:
+    """Put the water's own colour back into `corrected`, and widen the mask where the scene fades out.
+
+    Blue water keeps its hue and green water moves toward blue.
+    """
+    green = (pictures[..., 1:2, :, :] - pictures[..., 2:, :, :]).clamp_min(0)
+    blued = pictures + green * pictures.new_tensor([0, -0.1, 0.7]).view(3, 1, 1)
+    open_water = luma(pictures) + 0.8 * (blued - luma(blued))
+    likeness = _likeness(pictures, water)
+    water = torch.maximum(water, likeness**2 * ramp(blur(water, 0.06), 0, 0.5))
+    return torch.lerp(corrected, open_water, torch.maximum(water, 0.8 * likeness)), water
+
+
+def remove_haze(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
+    """Raise the scene's contrast, most where it is lowest, and leave water and darkness quiet."""
+    weight, grey = scene_weight(pictures, water), luma(pictures)
+    level = mean(grey[0], weight)
+
+    samples = grey[0, :, :, ::2, ::2].flatten(1).sort(dim=1).values
+    tail = samples.shape[1] // 100
+    black, white = (samples[:, i].view(-1, 1, 1, 1) for i in (tail, -1 - tail))
+
+    # A guided filter: strong edges stay in the base, so that boosting the rest draws no halo.
+    local = _nearby(grey[0], weight, look.detail_radius)
+    variance = _nearby((grey[0] - local) ** 2, weight, look.detail_radius)
+    edge = variance / (variance + 0.2**2)
+    base = local + edge * (grey - local)
+
+    texture = torch.lerp(mean(variance, weight), blur(variance, look.detail_radius), 0.6).sqrt()
+    # A picture with true blacks has little haze: what is smooth in it really is smooth.
+    most = look.clear_gain + (look.max_gain - look.clear_gain) * ramp(black / (white + 1e-3), 0.08, 0.3)
+    gain = ((look.detail / (texture + 1e-3)) ** look.detail_power).clamp_min(look.min_gain).minimum(most)
+    lit = ramp(local, 0.05, 0.25)
+    featureless = 1 - ramp(mean(variance, weight).sqrt(), 0.003, 0.008)
+    lit = lit * (1 - 0.8 * ramp(local, 0.7, 0.95))
+    gain = 1 + (gain - 1) * lit * (1 - featureless) / (1 - edge).clamp_min(0.6)
+
+    # Backscatter lifts the blacks and absorption dims the whites: stretch both back, within reason.
+    new_black, new_white = look.black_kept * black, white + (look.white_pull * (0.92 - white)).clamp(0 * white, white)
+    stretch = ((new_white - new_black) / (white - black + 1e-3)).clamp(1, look.max_stretch)
+    stretched = new_black + (level - black) * (new_white - new_black) / (white - black + 1e-3)
+    stretched = torch.lerp(level, stretched, look.level_follow)
+    lift = torch.lerp(stretched, torch.tensor(look.brightness), look.brightness_pull) - level
+    # Under a lamp, much of the frame is rightly dark, and stretching would only harden the beam.
+    daylit = 1 - 0.7 * ramp((local < 0.12).float().mean((2, 3), keepdim=True), 0.05, 0.3)
+    lift, stretch = lift * daylit, 1 + (stretch - 1) * daylit * (1 - featureless)
+
+    def tone(x: Tensor, share: float) -> Tensor:
+        step = lift + share * (stretch - 1) * (x - level)
+        return _move(x, step * torch.where(step > 0, ramp(x, 0.03, 0.25), ramp(x, 0.05, 0.35) * 0.9))
+
+    fine = (look.fine_gain - 1) * lit * (1 - featureless) * (grey - grey[0])
+    scene = _move(tone(base, 1.0), gain * (grey - base + fine))
+    open_water = tone(grey[0], 0.2) + look.water_gain * (grey - grey[0])
+    colour = pictures - grey
+    saturation = gain**look.saturation_power * ((scene[0] + 0.05) / (grey[0] + 0.05)).clamp_max(1).sqrt()
+    return torch.lerp(scene + saturation * colour, open_water + colour, water).clamp(0, 1)
