@@ -10,11 +10,12 @@ from p2uie_edge.errors import P2uieError
 if TYPE_CHECKING:
     from p2uie_edge.correction import Correction
     from p2uie_edge.enhancer import Enhancer
+    from p2uie_edge.stereo import Stereo
 
 __version__ = "0.1.0"
-__all__ = ["Correction", "Enhancer", "P2uieError"]
+__all__ = ["Correction", "Enhancer", "P2uieError", "Stereo"]
 
-_HOMES = {"Correction": "correction", "Enhancer": "enhancer"}
+_HOMES = {"Correction": "correction", "Enhancer": "enhancer", "Stereo": "stereo"}
 
 
 def __getattr__(name: str) -> Any:

@@ -23,7 +23,7 @@ APPLY_THREADS = 4  # by default; past this the kernel waits for memory
 AnyFrame = TypeVar("AnyFrame", np.ndarray, Packed, Yuv)
 
 
-def _as_frame(frame: np.ndarray | Frame) -> Frame:
+def as_frame(frame: np.ndarray | Frame) -> Frame:
     return frame if isinstance(frame, Packed | Yuv) else Packed(frame)
 
 
@@ -95,7 +95,7 @@ class Enhancer:
 
     def __call__(self, frame: AnyFrame, timestamp: float | None = None) -> AnyFrame:
         """A new frame of the same shape and dtype. `timestamp` is in seconds; without one, 30 Hz is assumed."""
-        source = _as_frame(frame)
+        source = as_frame(frame)
         if self.render == "direct":
             return _like(frame, source.replaced(self._picture(self._model_input(source)), self._strength))
         return _like(frame, source.corrected(self.estimate(source, timestamp), self._strength, self._bands))
@@ -108,7 +108,7 @@ class Enhancer:
         """The steadied Correction for the next frame of the sequence."""
         if timestamp is not None and not math.isfinite(timestamp):
             raise P2uieError(f"a timestamp is a number of seconds, not {timestamp}")
-        source, steadier = _as_frame(frame), self._steadier
+        source, steadier = as_frame(frame), self._steadier
         thumbnail = source.thumbnail(THUMBNAIL, THUMBNAIL)
         steadier.advance(thumbnail, source.size, timestamp)
         if self._running and self._running.done():
@@ -129,13 +129,13 @@ class Enhancer:
 
     def apply(self, frame: AnyFrame, correction: Correction) -> AnyFrame:
         """`frame` under `correction`, at the current strength. Any thread may call this."""
-        return _like(frame, _as_frame(frame).corrected(correction, self._strength, self._bands))
+        return _like(frame, as_frame(frame).corrected(correction, self._strength, self._bands))
 
     def still(self, frame: AnyFrame) -> AnyFrame:
         """Enhances a photo by itself, and leaves the sequence as it was. Any thread may call this."""
         if self.render == "direct":
             return self(frame)
-        source = _as_frame(frame)
+        source = as_frame(frame)
         return _like(frame, self.apply(source, self._predict(self._model_input(source))))  # type: ignore[type-var]
 
     def close(self) -> None:

@@ -25,6 +25,7 @@ from p2uie_edge.networks.load import load_networks
 from p2uie_export import graph, half, int8, ranges
 
 CHECKS = 2  # sample frames that calibration does not see
+_BUNDLE_SUFFIXES = {".json", ".onnx", ".data", ".npz"}
 log = logging.getLogger(__name__)
 Outputs = list[list[np.ndarray]]  # for each sample, each output
 
@@ -51,21 +52,21 @@ def _lower(plain: Path, samples: list[np.ndarray], precision: str, target: str, 
     return model
 
 
-def _validate(output: Path, precision: str, target: str, calibrate: Sequence[Path], overwrite: bool) -> None:
+def _check_options(precision: str, target: str, calibrate: Sequence[Path]) -> None:
     if precision not in reference.LEAST_PSNR:
         raise P2uieError(f"precision is fp32, fp16 or int8, not {precision!r}")
     if target not in ("tensorrt", "cpu"):
         raise P2uieError(f"target is tensorrt or cpu, not {target!r}")
     if precision == "int8" and not calibrate:
         raise P2uieError("int8 is calibrated on your own footage: give photos or a video with --calibrate")
+
+
+def check_output(output: Path, overwrite: bool) -> None:
     if output.exists() and (output.is_file() or any(output.iterdir())):
         if not (output / MANIFEST).exists() or not {path.suffix for path in output.iterdir()} <= _BUNDLE_SUFFIXES:
             raise P2uieError(f"{output}: it exists and is not just a bundle, so it is never replaced")
         if not overwrite:
             raise P2uieError(f"{output}: it exists already; --overwrite replaces it")
-
-
-_BUNDLE_SUFFIXES = {".json", ".onnx", ".data", ".npz"}
 
 
 def export(
@@ -80,13 +81,14 @@ def export(
     vae: str | None = None,
     overwrite: bool = False,
 ) -> Bundle:
-    _validate(output, precision, target, calibrate, overwrite)
+    _check_options(precision, target, calibrate)
+    check_output(output, overwrite)
     source = resolve(model)
     networks = load_networks(source, vae)
     size = networks.checked(size) if size else networks.size_for((16, 9))
     count = CHECKS + (0 if precision == "fp32" else samples if calibrate else 2)
     pictures = sample_images(calibrate or [DEMO_CLIP], count, size)
-    pictures.insert(1, pictures.pop(len(pictures) // 2)) if len(pictures) > 2 else None
+    pictures.insert(0, pictures.pop(len(pictures) // 2))  # so that the frames that check are far apart
     images = [np.ascontiguousarray(picture.transpose(2, 0, 1)[None]) / np.float32(255) for picture in pictures]
     expected = [[image] for image in images]
     got, names = expected[:CHECKS], [f"{name}.onnx" for name in networks.parts]

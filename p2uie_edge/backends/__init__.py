@@ -47,12 +47,25 @@ def open_runner(
         fixed = model.bundle.width, model.bundle.height
         if size and tuple(size) != fixed:
             raise P2uieError(f"{model.name}: its working size was fixed at export, to {fixed[0]}x{fixed[1]}")
-        runner = _open_bundle(model.bundle, backend, threads, build)
+        runner = _open_bundle(model, model.bundle, backend, threads, build)
     log.info("%s runs on the %s backend", model.name, runner.name)
     return runner
 
 
-def _open_bundle(bundle: Bundle, backend: str, threads: int | None, build: bool) -> Runner:
+def _open_bundle(model: Model, bundle: Bundle, backend: str, threads: int | None, build: bool) -> Runner:
+    from p2uie_edge.backends.tensorrt.engines import cache_of
+
+    # lite is quick on a CPU, so it takes the GPU only once its user has built an engine.
+    optional = bundle.kind == "lite" and backend == "auto"
+    if backend != "onnx" and not (optional and not cache_of(bundle).exists()):
+        from p2uie_edge.backends.tensorrt.runner import open_engines
+
+        try:
+            return open_engines(bundle, build and not optional)
+        except P2uieError as error:
+            if backend != "auto":
+                raise
+            log.warning("%s cannot use TensorRT: %s", model.name, error)
     from p2uie_edge.backends.onnx import OnnxRunner
 
     return OnnxRunner(bundle, threads)

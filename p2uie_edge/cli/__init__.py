@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import signal
 import sys
@@ -12,11 +13,28 @@ from p2uie_edge.errors import P2uieError, extra, reason
 
 # Name: the module that holds `main`, the extra that it needs, and its line in the help.
 COMMANDS = {
-    "enhance": ("p2uie_edge.cli.enhance", "", "Enhance photos, folders and videos."),
+    "enhance": ("p2uie_edge.cli.enhance", "", "Enhance photos, folders, videos, bags and live streams."),
     "demo": ("p2uie_edge.cli.demo", "", "Enhance a short synthetic clip, before beside after."),
     "export": ("p2uie_export.cli", "export", "Export a model to an ONNX bundle."),
+    "build": ("p2uie_edge.cli.build", "", "Build a bundle's TensorRT engines, on the device that will run them."),
+    "doctor": ("p2uie_edge.cli.doctor", "", "Say what is installed, what will be used, and how to fix the rest."),
     "train": ("p2uie_training.cli", "training", "Train a model."),
+    "masks": ("p2uie_training.masks.cli", "training", "Mask open water in unlabelled footage, for stage III."),
+    "adapt": ("p2uie_training.adapt.cli", "training", "Tune lite to your own water."),
+    "bench": ("p2uie_benchmarks.speed.cli", "benchmarks", "Time every interface beside its baseline."),
+    "evaluate": (
+        "p2uie_benchmarks.quality.cli",
+        "benchmarks",
+        "Measure picture quality and use to SLAM on your footage.",
+    ),
 }
+
+
+class _Messages(logging.Handler):
+    """Progress goes to standard output, so that standard error holds nothing but problems."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr if record.levelno > logging.INFO else sys.stdout, flush=True)
 
 
 def _usage() -> str:
@@ -41,10 +59,11 @@ def main() -> None:
     if name not in COMMANDS:
         print(f"p2uie: no such command: {name}\n\n{_usage()}", file=sys.stderr)
         sys.exit(2)
-    logging.basicConfig(format="%(message)s")
-    for package in "p2uie_edge", "p2uie_export", "p2uie_training":
+    logging.basicConfig(format="%(message)s", handlers=[_Messages()])
+    for package in "p2uie_edge", "p2uie_export", "p2uie_training", "p2uie_benchmarks":
         logging.getLogger(package).setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a kill cleans up as Ctrl-C does
+    gc.set_threshold(50_000)  # by default, collecting during numba's import takes a tenth of a second
     try:
         _run(name, arguments)
     except P2uieError as error:
@@ -53,3 +72,5 @@ def main() -> None:
         sys.exit(f"p2uie: {error.filename}: {reason(error)}" if error.filename else f"p2uie: {reason(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # and collecting at exit takes a third of one

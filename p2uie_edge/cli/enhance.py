@@ -5,14 +5,16 @@ from __future__ import annotations
 import sys
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import p2uie_edge
 from p2uie_edge.cli import options
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.media.files import is_live
 from p2uie_edge.media.plan import Plan, default_output, kind_of, make_plan
 
 if TYPE_CHECKING:
@@ -22,9 +24,12 @@ BALANCE = "p2uie-balance.json"
 
 
 def main(
-    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Photos, videos or folders.")],
+    inputs: Annotated[
+        list[str], Argument(metavar="INPUT...", help="Photos, videos, bags, folders, or one live source.")
+    ],
     output: Annotated[
-        str | None, Option("--output", "-o", help="A file or folder. Default: NAME_enhanced, beside the input.")
+        str | None,
+        Option("--output", "-o", help="A file, a folder or rtp://HOST:PORT. Default: NAME_enhanced, beside the input."),
     ] = None,
     model: options.Model = "lite",
     backend: options.Backend = "auto",
@@ -39,9 +44,28 @@ def main(
     every: Annotated[int | None, Option(min=1, help="Run the model on every Nth frame of a video.")] = None,
     size: options.Size = None,
     threads: options.Threads = None,
+    topic: Annotated[list[str] | None, Option(help="A bag's image topic. Repeat it for several.")] = None,
+    stereo: Annotated[bool, Option("--stereo", help="The two topics are a left and a right eye.")] = False,
+    only_enhanced: Annotated[bool, Option("--only-enhanced", help="Write only a bag's new topics.")] = False,
+    bitrate: Annotated[str | None, Option(help="Of a live output, such as 4M or 800k. Default for RTP: 6M.")] = None,
+    duration: Annotated[float | None, Option(min=0, help="Seconds to run a live source for.")] = None,
 ) -> None:
-    """Enhance photos, folders and videos."""
+    """Enhance photos, folders, videos, bags and live streams (rtsp://..., rtp://HOST:PORT, /dev/videoN)."""
     started = time.perf_counter()
+
+    def make_enhancer(**live: Any) -> p2uie_edge.Enhancer:
+        working = options.parse_size(size)
+        return p2uie_edge.Enhancer(model, backend, strength, render, size=working, every=every, threads=threads, **live)
+
+    if any(map(is_live, inputs)):
+        from p2uie_edge.cli.live import run_live
+
+        if len(inputs) > 1 or not output or consistent or balance:
+            raise P2uieError("a live source is enhanced by itself, to -o FILE or -o rtp://HOST:PORT, with no balance")
+        make_live = partial(make_enhancer, background=render == "guided", build=False)
+        return run_live(inputs[0], output, make_live, strength, compare, bitrate, duration, overwrite)
+    if (output and is_live(output)) or bitrate or duration is not None:
+        raise P2uieError("an rtp:// output, --bitrate and --duration are for live sources")
     sources, target = [Path(name) for name in inputs], Path(output) if output else None
     plan = make_plan(sources, target, overwrite, into_folder=bool(output and output.endswith("/")))
     if (consistent or balance) and render == "direct":
@@ -53,10 +77,8 @@ def main(
             from p2uie_edge.correction.survey import load_balance
             from p2uie_edge.media.batch import Batch
 
-            enhancer = p2uie_edge.Enhancer(
-                model, backend, strength, render, size=options.parse_size(size), every=every, threads=threads
-            )
-            batch = Batch(enhancer, threads or cores(), compare, load_balance(balance) if balance else None)
+            fixed = load_balance(balance) if balance else None
+            batch = Batch(make_enhancer, threads or cores(), compare, fixed, topic or (), stereo, only_enhanced)
             if consistent and not balance:
                 home = target or default_output(sources[0])
                 _share_balance(batch, plan, (home.parent if kind_of(home) else home) / BALANCE, overwrite)
@@ -85,7 +107,7 @@ def _run(batch: Batch, plan: Plan, written: Counter[str]) -> None:
                 continue
             written.update({job.kind: 1, "frame": outcome.frames})
             for note in outcome.notes:
-                print(f"{job.source}: {note}", file=sys.stderr)
+                print(f"{job.source}: {note}", file=sys.stdout if job.kind == "bag" else sys.stderr)
             if outcome.damage:
                 kept = f"{options.counted(outcome.frames, 'readable frame')} written to {job.output}"
                 plan.failures.append(f"{job.source}: {outcome.damage}; {kept}")

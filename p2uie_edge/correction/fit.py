@@ -25,14 +25,15 @@ def fit_affine(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.nd
     return matrix.astype(np.float32), (y.mean(axis=0) - matrix @ x.mean(axis=0)).astype(np.float32)
 
 
-def fit(before: np.ndarray, after: np.ndarray) -> Correction:
+def fit(before: np.ndarray, after: np.ndarray, columns: int = CELLS) -> Correction:
     """Both are RGB in [0, 1]. The grids are a guided filter's (He et al. 2013), so edges get no halo."""
     before, after = resized(before, THUMBNAIL), resized(after, THUMBNAIL)
     matrix, _ = fit_affine(before, after)
     mixed = cv2.transform(before, matrix)
 
     def nearby(values: np.ndarray) -> np.ndarray:
-        return cv2.GaussianBlur(resized(values, CELLS), (0, 0), RADIUS, borderType=cv2.BORDER_REFLECT)
+        cells = cv2.resize(values, (columns, CELLS), interpolation=cv2.INTER_AREA)
+        return cv2.GaussianBlur(cells, (0, 0), RADIUS, borderType=cv2.BORDER_REFLECT)
 
     mean_x, mean_y = nearby(mixed), nearby(after)
     variance = nearby(mixed * mixed) - mean_x * mean_x

@@ -164,7 +164,8 @@ def yuv(
             else:
                 for x in range(width // 2):
                     wide[2 * x] = wide[2 * x + 1] = float32(row[x]) - zero_c
-        moved[:] = 0
+            for x in range(width):
+                moved[c, x] = 0
         for i in range(sub):
             y = sub * (line - line % field_step) + line % field_step + i * field_step
             cell, down = _between(y, height, len(grid))

@@ -17,6 +17,7 @@ CUT = 0.06  # mean change from one frame to the next
 STALE = 0.07  # change in one neighbourhood since the model last looked
 PUMPING = 0.01  # smaller changes of light are the camera's exposure or its codec, and are evened out
 CALM = 0.1  # seconds over which they are
+MOST_HASTE = 3
 FLOW_SIZE = 2 * CELLS
 
 _HOME = np.dstack(np.meshgrid(np.arange(CELLS), np.arange(CELLS))).astype(np.float32)
@@ -56,7 +57,7 @@ class Steadier:
         self._steady: Correction | None = None
         self._goal: Correction | None = None
         self._origin: np.ndarray | None = None  # for each cell, its place in the anchored frame
-        self._urgency = np.zeros((CELLS, CELLS), np.float32)
+        self._haste = np.zeros((CELLS, CELLS), np.float32)
         self.age, self.frames, self.stale = math.inf, 0, False  # all since the last anchor
 
     @property
@@ -72,7 +73,7 @@ class Steadier:
         self._time = self._time + DEFAULT_INTERVAL if timestamp is None else timestamp
         if size != self._size or not 0 < self._elapsed < GAP or not self._follow(cells, grey):
             self._restart()
-            self._calm, self._pumping = cells, np.zeros_like(cells)
+            self._elapsed, self._calm, self._pumping = DEFAULT_INTERVAL, cells, np.zeros_like(cells)
         self._size, self._cells, self._grey = size, cells, grey
 
     def _follow(self, cells: np.ndarray, grey: np.ndarray) -> bool:
@@ -87,7 +88,8 @@ class Steadier:
         if self._origin is not None:
             self._origin = _move(self._origin, sources)
             drift = _change(cells, _move(self._anchor, self._origin))
-            self._urgency = np.clip(drift / STALE - 1, 0, 1)
+            fading = self._haste * math.exp(-self._elapsed / SETTLE)
+            self._haste = np.maximum(fading, np.minimum(drift * (3 / STALE) - 2, MOST_HASTE))
             self.stale = bool(drift.max() > STALE)
         self._steady, self._goal = (
             c and Correction(c.matrix, _move(c.grid, sources)) for c in (self._steady, self._goal)
@@ -111,10 +113,10 @@ class Steadier:
             identity = Correction.identity()
             self._steady = Correction(identity.matrix, np.tile(identity.grid, (CELLS, CELLS, 1)))
             return identity
-        old, new, share = self._steady, self._goal, -math.expm1(-self._elapsed / SETTLE)
-        # Where the scene itself changed, the past is wrong and is dropped at once.
-        shares = np.maximum(self._urgency, share)[..., None]
-        matrix = old.matrix + max(share, float(shares.mean())) * (new.matrix - old.matrix)
+        old, new = self._steady, self._goal
+        # Where the scene itself has just changed, the past is dropped sooner.
+        shares = 1 - np.exp((1 + self._haste) ** 2 * (-self._elapsed / SETTLE))[..., None]
+        matrix = old.matrix + shares.mean() * (new.matrix - old.matrix)
         self._steady = Correction(matrix, old.grid + shares * (new.grid - old.grid))
         grid = self._steady.grid.copy()
         grid[..., 3:] -= grid[..., :3] * cv2.transform(self._pumping, matrix)

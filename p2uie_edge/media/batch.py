@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from p2uie_edge.correction import THUMBNAIL, Correction
 from p2uie_edge.correction.frames import Packed
@@ -22,10 +23,16 @@ SURVEY_SAMPLE = 64  # photos that a survey's balance is measured on
 
 @dataclass
 class Batch:
-    enhancer: Enhancer
+    make_enhancer: Callable[[], Enhancer]
     threads: int
     compare: bool = False
     fixed: Correction | None = None  # a survey's balance, used in place of the model
+    topics: Sequence[str] = ()
+    stereo: bool = False
+    only_enhanced: bool = False
+
+    def __post_init__(self) -> None:
+        self.enhancer = self.make_enhancer()
 
     def measure_balance(self, jobs: list[Job]) -> Correction:
         from p2uie_edge.media.photo import read_photo
@@ -58,7 +65,9 @@ class Batch:
         for job in jobs:
             if job.kind != "photo":
                 self.enhancer.reset()
-                yield _attempt(partial(self._video, progress=bar(job.source.name)), job)
+                yield _attempt(
+                    partial(self._video if job.kind == "video" else self._bag, progress=bar(job.source.name)), job
+                )
 
     # Each kind's libraries load only when it turns up: start-up is most of a single photo's time.
     def _photo(self, job: Job) -> Outcome:
@@ -73,6 +82,15 @@ class Batch:
         fixed = self.fixed
         enhance = (lambda frame, _: self.enhancer.apply(frame, fixed)) if fixed else self.enhancer
         return enhance_video(job.source, job.output, enhance, self.compare, progress)
+
+    def _bag(self, job: Job, progress: Progress) -> Outcome:
+        from p2uie_edge.media.bags.enhance import BagOptions, enhance_bag
+
+        if self.compare or self.fixed:
+            raise P2uieError(f"{job.source}: --compare, --consistent and --balance are for photos and videos")
+        enhancers = chain([self.enhancer], iter(self.make_enhancer, None))  # each camera has a history of its own
+        options = BagOptions(self.topics, self.stereo, self.only_enhanced)
+        return enhance_bag(job.source, job.output, enhancers.__next__, options, progress)
 
 
 def _attempt(work: Callable[[Job], Outcome], job: Job) -> tuple[Job, Outcome | str]:

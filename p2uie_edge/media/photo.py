@@ -6,6 +6,7 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
@@ -18,8 +19,9 @@ from p2uie_edge.media.compare import side_by_side
 from p2uie_edge.media.files import PHOTOS, check_readable, suffix
 from p2uie_edge.media.photo_tags import encode
 
-Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below large stills; ours is checked in `read_photo`
+Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below large stills; ours is checked in `decode_photo`
 Tag = ExifTags.Base
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")  # the last two make Pillow load all its plug-ins
 
 
 @dataclass(frozen=True)
@@ -68,27 +70,33 @@ def _decode(header: Image.Image, data: bytes, pixels_at: int) -> np.ndarray:
     return _decode_tiff(header, data) if header.format == "TIFF" else _decode_plainly(header)
 
 
+def decode_photo(file: BinaryIO) -> Photo:
+    try:
+        width, height = Image.open(file, formats=_FORMATS).size
+        if width * height > MAX_PIXELS:
+            raise P2uieError(f"{width}x{height} is past the limit of {MAX_PIXELS // 10**6} megapixels")
+        file.seek(0)
+        header = Image.open(buffer := io.BytesIO(data := file.read()), formats=_FORMATS)
+        pixels = np.atleast_3d(_decode(header, data, buffer.tell()))
+    except UnidentifiedImageError as error:
+        raise P2uieError("not a readable photo") from error
+    except P2uieError:
+        raise
+    except (OSError, RuntimeError, ValueError, SyntaxError, IndexError) as error:
+        raise P2uieError(f"damaged photo ({reason(error)})") from error
+    if pixels.shape[2] > 4:
+        raise P2uieError(f"it has {pixels.shape[2]} channels; grey and RGB are supported")
+    colour = pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]
+    return Photo(Packed(colour, rgb=True), None if pixels.shape[2] % 2 else pixels[..., -1], header, data)
+
+
 def read_photo(path: Path) -> Photo:
     check_readable(path)
     try:
-        formats = sorted(set(PHOTOS.values()), key=["JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP"].index)
         with path.open("rb") as file:
-            width, height = Image.open(file, formats=formats).size
-        if width * height > MAX_PIXELS:
-            raise P2uieError(f"{width}x{height} is past the limit of {MAX_PIXELS // 10**6} megapixels")
-        data = path.read_bytes()
-        header = Image.open(buffer := io.BytesIO(data), formats=formats)
-        pixels = np.atleast_3d(_decode(header, data, buffer.tell()))
-    except UnidentifiedImageError as error:
-        raise P2uieError(f"{path}: not a readable photo") from error
-    except (P2uieError, PermissionError) as error:
+            return decode_photo(file)
+    except (P2uieError, OSError) as error:
         raise P2uieError(f"{path}: {reason(error)}") from error
-    except (OSError, RuntimeError, ValueError, SyntaxError, IndexError) as error:
-        raise P2uieError(f"{path}: damaged photo ({reason(error)})") from error
-    if pixels.shape[2] > 4:
-        raise P2uieError(f"{path}: it has {pixels.shape[2]} channels; grey and RGB are supported")
-    colour = pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]
-    return Photo(Packed(colour, rgb=True), None if pixels.shape[2] % 2 else pixels[..., -1], header, data)
 
 
 def enhance_photo(source: Path, output: Path, enhance: Callable[[Packed], Packed], compare: bool = False) -> list[str]:

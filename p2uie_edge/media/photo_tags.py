@@ -12,7 +12,7 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
-JPEG_QUALITY = 95
+JPEG_QUALITY = 95  # or the source's, where that is higher
 Tag = ExifTags.Base
 # These describe how the old pixels were stored, not what they show.
 _PNG_STORAGE = {b"IHDR", b"PLTE", b"IDAT", b"IEND", b"tRNS", b"bKGD", b"hIST", b"sBIT", b"iDOT"}
@@ -45,17 +45,20 @@ def _save(image: Image.Image, source: Image.Image, kind: str) -> bytes:
 
 
 def _jpeg(pixels: np.ndarray, source: Image.Image) -> bytes:
+    quality = JPEG_QUALITY
     if not isinstance(source, JpegImagePlugin.JpegImageFile):
         source, sampling = Image.open(io.BytesIO(_save(Image.new("RGB", (1, 1)), source, "JPEG"))), "444"
     else:
         sampling = {1: "422", 2: "420"}.get(JpegImagePlugin.get_sampling(source), "444")
+        # libjpeg's table averages 1.15 for each step below quality 100.
+        quality = max(quality, round(100 - np.mean(next(iter(source.quantization.values()))) / 1.15))
     parts = [b"\xff\xd8"]
     for name, body in source.applist:  # type: ignore[attr-defined]
         # MPF points at previews that are left behind, and Adobe's segment describes the old coding.
         if not body.startswith((b"MPF\0", b"Adobe")) or name == "COM":
             marker = 0xFE if name == "COM" else 0xE0 + int(name[3:])
             parts.append(struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body)
-    coded = imagecodecs.jpeg8_encode(pixels, JPEG_QUALITY, subsampling=sampling if pixels.ndim == 3 else None)
+    coded = imagecodecs.jpeg8_encode(pixels, quality, subsampling=sampling if pixels.ndim == 3 else None)
     return b"".join([*parts, memoryview(coded)[coded.index(b"\xff\xdb") :]])
 
 

@@ -7,12 +7,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.media.files import CONTAINERS, PHOTOS, REFUSED, VIDEOS, check_readable, suffix, walk
+from p2uie_edge.media.files import (
+    BAGS,
+    CONTAINERS,
+    PHOTOS,
+    REFUSED,
+    VIDEOS,
+    check_readable,
+    is_bag_folder,
+    suffix,
+    walk,
+)
 
 
 @dataclass(frozen=True)
 class Job:
-    kind: str  # "photo" or "video"
+    kind: str  # "photo", "video" or "bag"
     source: Path
     output: Path
 
@@ -26,11 +36,21 @@ class Plan:
 
 
 def kind_of(path: Path) -> str | None:
-    return "photo" if suffix(path) in PHOTOS else "video" if suffix(path) in VIDEOS else None
+    if path.is_dir():
+        return "bag" if is_bag_folder(path) else None
+    return next(
+        (kind for kind, ends in (("photo", PHOTOS), ("video", VIDEOS), ("bag", BAGS)) if suffix(path) in ends), None
+    )
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not kind_of(path)
 
 
 def _writable_name(path: Path) -> Path:
     """Where a container cannot hold H.264, `.mp4` is added, not swapped in, so that no two names collide."""
+    if path.name.endswith(".bag.active"):  # what ROS 1 calls a bag that it never finished
+        return path.with_suffix("")
     return path.with_name(path.name + ".mp4") if kind_of(path) == "video" and suffix(path) not in CONTAINERS else path
 
 
@@ -38,7 +58,8 @@ def default_output(source: Path) -> Path:
     if source.is_dir():
         source = source.resolve()
         return source.with_name(source.name + "_enhanced")
-    return _writable_name(source.with_stem(source.stem + "_enhanced"))
+    name = _writable_name(source)
+    return name.with_stem(name.stem + "_enhanced")
 
 
 def _identity(path: Path) -> tuple[int, int]:
@@ -50,8 +71,18 @@ def _job(source: Path, output: Path) -> Job:
     check_readable(source)
     kind = kind_of(source)
     if not kind:
-        raise P2uieError(f"{source}: not a kind of photo or video that is known by its extension")
-    formats = PHOTOS if kind == "photo" else CONTAINERS
+        raise P2uieError(f"{source}: not a kind of photo, video or bag that is known by its extension")
+    if source.is_dir():
+        if source.resolve().is_relative_to(output.resolve()) or output.resolve().is_relative_to(source.resolve()):
+            raise P2uieError(f"{output}: it is, holds or lies inside the input, and inputs are never overwritten")
+        if output.exists() and not is_bag_folder(output):
+            raise P2uieError(f"{output}: it exists and is not a bag, so it is never replaced")
+        if suffix(output) in BAGS:
+            raise P2uieError(f"{output}: a bag that is a folder is written as a folder")
+        return Job(kind, source, output)
+    formats = {"photo": list(PHOTOS), "video": list(CONTAINERS)}.get(kind, [suffix(_writable_name(source))])
+    if output.is_dir():
+        raise P2uieError(f"{output}: it is a folder")
     if suffix(output) not in formats:
         raise P2uieError(f"{output}: a {kind} is written as {', '.join(formats)}")
     return Job(kind, source, output)
@@ -68,27 +99,29 @@ def _folder(folder: Path, output: Path, skip: Path, plan: Plan) -> Iterator[tupl
         else:
             plan.ignored += 1
     if not found:
-        plan.failures.append(f"{folder}: no photos or videos in this folder")
+        plan.failures.append(f"{folder}: no photos, videos or bags in this folder")
 
 
 def make_plan(inputs: Sequence[Path], output: Path | None, overwrite: bool, into_folder: bool = False) -> Plan:
     """`output` names a file when there is one input file and it has an extension; otherwise a folder."""
     plan, pairs = Plan(), list[tuple[Path, Path]]()
-    one_file = len(inputs) == 1 and not inputs[0].is_dir()
-    if output and not (into_folder or output.is_dir()):
+    one_file = len(inputs) == 1 and not _is_folder(inputs[0])
+    if output and one_file and inputs[0].is_dir():  # a bag, whose output is a folder in any case
+        into_folder = _is_folder(output)
+    elif output and not (into_folder or output.is_dir()):
         into_folder = not (one_file and output.suffix)
         if into_folder and (output.exists() or kind_of(output)):
             raise P2uieError(f"{output}: the output must be a folder for this input, but this names a file")
     else:
         into_folder = bool(output)
     for source in dict.fromkeys(inputs):
-        if source.is_dir():
+        if _is_folder(source):
             target = output or default_output(source)
             pairs += _folder(
                 source, target / source.resolve().name if output and len(inputs) > 1 else target, target, plan
             )
         elif output:
-            pairs.append((source, _writable_name(output / source.name) if into_folder else output))
+            pairs.append((source, _writable_name(output / source.absolute().name) if into_folder else output))
         else:
             pairs.append((source, default_output(source)))
 

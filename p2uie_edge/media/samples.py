@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from p2uie_edge.errors import P2uieError
 from p2uie_edge.media.files import check_readable, walk
 from p2uie_edge.media.plan import kind_of
 
+log = logging.getLogger(__name__)
+
 
 def footage_in(inputs: Sequence[Path]) -> list[Path]:
     found = []
@@ -20,23 +24,45 @@ def footage_in(inputs: Sequence[Path]) -> list[Path]:
         if source.is_dir() and not kind_of(source):
             inside = [path for path in walk(source) if kind_of(path)]
             if not inside:
-                raise P2uieError(f"{source}: no photos or videos in this folder")
+                raise P2uieError(f"{source}: no photos, videos or bags in this folder")
             found += inside
         else:
-            if not source.is_dir():
-                check_readable(source)
+            check_readable(source)
             if not kind_of(source):
-                raise P2uieError(f"{source}: not a kind of photo or video that is known by its extension")
+                raise P2uieError(f"{source}: not a kind of photo, video or bag that is known by its extension")
             found.append(source)
     return found
 
 
-def frames_of(path: Path, wanted: int | None = None) -> Iterator[tuple[int, float, Frame]]:
+def _bag_frames(path: Path, wanted: int | None, topic: str | None) -> Iterator[tuple[int, float, Frame]]:
+    from p2uie_edge.media import ros_images
+    from p2uie_edge.media.bags.bag import Bag
+    from p2uie_edge.media.bags.enhance import BagOptions, choose
+
+    with closing(Bag(path)) as bag:
+        (camera,) = choose(bag, BagOptions([topic] if topic else []))
+
+        def messages() -> Iterator[Any]:
+            return (m for storage in bag.storages.values() for m in bag.messages(storage) if m.topic.name == camera)
+
+        step = max(1, sum(1 for _ in messages()) // wanted) if wanted else 1
+        for index, message in enumerate(messages()):
+            if index % step == 0:
+                try:
+                    yield index, message.time * 1e-9, ros_images.decode(bag.unpack(message)).frame
+                except P2uieError as error:
+                    log.warning("%s: frame %d is left out: %s", path, index, error)
+
+
+def frames_of(path: Path, wanted: int | None = None, topic: str | None = None) -> Iterator[tuple[int, float, Frame]]:
     """Index, seconds and frame: of all the frames in one file, or of about `wanted`, evenly spread."""
     if kind_of(path) == "photo":
         from p2uie_edge.media.photo import read_photo
 
         yield 0, 0.0, read_photo(path).frame
+        return
+    if kind_of(path) == "bag":
+        yield from _bag_frames(path, wanted, topic)
         return
     from p2uie_edge.media.video_frames import as_yuv
     from p2uie_edge.media.video_reader import VideoReader

@@ -82,3 +82,16 @@ def blank(width: int, height: int, like: av.VideoFrame) -> av.VideoFrame:
     frame.color_range, frame.color_trc, frame.color_primaries = like.color_range, like.color_trc, like.color_primaries
     frame.colorspace = colour_matrix(like)  # at a new size, a player's guess might differ
     return frame
+
+
+def as_bgr(frame: av.VideoFrame) -> np.ndarray:
+    """8-bit BGR, read with the frame's own range and matrix."""
+    frame = planar(frame)
+    levels = FULL if frame.color_range == FULL else LIMITED
+    return frame.to_ndarray(
+        format="bgr24",
+        src_colorspace=colour_matrix(frame),
+        src_color_range=levels,
+        dst_color_range=FULL,
+        interpolation=ACCURATE,
+    )

@@ -89,7 +89,8 @@ class VideoReader:
             first = first or frame
             tick = Fraction(self.stream.time_base or 1)
             duration = item.duration * tick or 1 / self.rate
-            yield Timed(frame, timeline.place(None if item.pts is None else item.pts * tick, duration), duration)
+            stamp = item.dts if self.container.format.name == "avi" else item.pts  # AVI stores no display times
+            yield Timed(frame, timeline.place(None if stamp is None else stamp * tick, duration), duration)
         if not first:
             raise P2uieError(f"{self.path}: not a readable video ({self.damage or 'it has no frames'})")
 

@@ -27,7 +27,7 @@ class VideoWriter:
         options: dict[str, str] | None = None,
     ) -> None:
         deep = first.format.name.endswith("10le")
-        options = {"preset": "veryfast"} | (options or {"crf": str(CRF)})
+        options = {"preset": "veryfast"} | ({} if options and "b" in options else {"crf": str(CRF)}) | (options or {})
         if container.format.name == "avi":  # it counts frames, and has no times to reorder them by
             self._tick, options["bf"] = 1 / rate, "0"
         else:  # fine enough that parting two equal timestamps moves nothing visibly

@@ -76,12 +76,16 @@ class Lite(nn.Module):
     def analyse(self, thumbnail: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The matrix, the grid, and each cell's logit of being open water, which only training uses."""
         cells = functional.avg_pool2d(thumbnail, CELL)
-        mean = _pool(cells)
+        # Black borders and unlit water are left out of the statistics.
+        lit = (cells.amax(1, keepdim=True) * 25 - 0.3).clamp(0.01, 1)
+        share = lit / _pool(lit)
+        mean = _pool(cells * share)
         centred = thumbnail - mean
         power = functional.avg_pool2d(centred * centred, CELL)
-        spread = (_pool(power) + 1e-5).sqrt()
+        spread = (_pool(power * share) + 1e-5).sqrt()
         variance = (power - (cells - mean) ** 2).clamp_min(0)
-        wide = self.smoothing @ cells @ self.smoothing.T
+        wide = self.smoothing @ torch.cat([cells * lit, lit], 1) @ self.smoothing.T
+        wide = wide[:, :3] / wide[:, 3:]
         texture = (luma(variance) + 1e-5).log() / 4 + 1.7
         colour4 = torch.cat([cells * 4 - 1.6, (cells - wide) / (spread + 0.03), texture], 1)
         summary = torch.cat([mean * 4 - 1.6, spread.log() + 2.3, (mean + 0.02).log() + 1], 1)

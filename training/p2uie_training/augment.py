@@ -26,6 +26,20 @@ def with_gear(pictures: Tensor) -> Tensor:
     return pictures.clamp(0, 1)
 
 
+def with_panel(pictures: Tensor, water: Tensor) -> tuple[Tensor, Tensor]:
+    """Puts a plain panel into a few scenes. It is as smooth as open water, but is a slate or a hull."""
+    size = pictures.shape[-1]
+    for picture, mask in zip(pictures, water, strict=True):
+        luck, y, x, tall, wide, shade = torch.rand(6).tolist()
+        spans = (
+            slice(int(0.75 * a * size), int((0.75 * a + 0.06 + 0.2 * b) * size)) for a, b in ((y, tall), (x, wide))
+        )
+        place = slice(None), *spans
+        if luck < 0.2 and mask[place].max() < 0.5:
+            picture[place] = (picture[place].mean((1, 2), keepdim=True) * (0.7 + 0.8 * shade)).clamp_max(1)
+    return pictures, water
+
+
 def shuffle_colours(pictures: Tensor) -> Tensor:
     order = torch.rand(len(pictures), 3).argsort(1)
     return pictures.gather(1, order.view(-1, 3, 1, 1).expand_as(pictures))
@@ -34,9 +48,9 @@ def shuffle_colours(pictures: Tensor) -> Tensor:
 def overlay(batch: Batch, views: Callable[[Tensor], Tensor]) -> Batch:
     """Black borders and burnt-in text on a few pictures, leaving the rest of the target as it was."""
     size = batch.image.shape[-1]
-    for i in torch.nonzero(torch.rand(len(batch.image)) < 0.12).flatten().tolist():
+    for i in torch.nonzero(torch.rand(len(batch.image)) < 0.15).flatten().tolist():
         cover, ink = torch.zeros(2, 1, 1, size, size)
-        top, side = (2 * int(v * size) for v in (torch.rand(2) * 0.14 - 0.05).clamp_min(0).tolist())
+        top, side = (2 * int(v * size) for v in (torch.rand(2) * 0.16 - 0.06).clamp_min(0).tolist())
         cover.fill_(1)[..., top : size - top, side : size - side] = 0
         for y, x, length in torch.rand(int(torch.randint(4, ())), 3).tolist():
             line = ..., slice(int(y * size), int(y * size) + 4), slice(int(x * size), int((x + length / 3) * size))

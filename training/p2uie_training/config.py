@@ -17,7 +17,7 @@ from p2uie_training.water import WaterTypes
 
 BUILT_IN = Path(__file__).parent / "configs"
 STAGES = ("color", "haze", "final")
-SOURCES = ("bias", "haze", "cascade", "dive", "real", "air", "dark", "keep")
+SOURCES = ("bias", "haze", "cascade", "dive", "real", "air", "dark", "keep", "taught")
 
 
 @dataclass

@@ -44,6 +44,12 @@ def random_farness(count: int, size: int) -> Tensor:
     return torch.sigmoid(2 * field(count, 3, size) - uniform(count, 0, 2.5) * y)
 
 
+def lamp_beam(count: int, size: int) -> Tensor:
+    x, y = _coordinates(size)
+    off_centre = (x - uniform(count, -0.5, 0.5)) ** 2 + (y - uniform(count, -0.5, 0.9)) ** 2
+    return torch.exp(-off_centre * uniform(count, 0.7, 4))
+
+
 def white_balance(clean: Tensor) -> Tensor:
     """Take out most of the light's own colour, or the network would learn to paint it onto the sea bed."""
     small = clean[..., ::4, ::4]
@@ -53,19 +59,18 @@ def white_balance(clean: Tensor) -> Tensor:
 
 def dive(clean: Tensor, farness: Tensor, types: WaterTypes) -> Dive:
     count, size = len(clean), clean.shape[-1]
-    x, y = _coordinates(size)
+    _, y = _coordinates(size)
     lamp = chance(count, 0.12)
     # Some dives are in water as clear as a pool's.
     clear = chance(count, 0.4)
     nrer = draw_water(count, types) ** (1 - clear * uniform(count, 0.3, 0.8))
 
-    outline = farness + 0.25 * field(count, 9, size)
-    water = ((outline - uniform(count, 0.45, 0.9)) * 40).clamp(0, 1) * chance(count, 0.55) * (1 - clear)
+    outline = farness + 0.13 * field(count, 9, size)
+    water = ((outline - uniform(count, 0.4, 0.85)) * 40).clamp(0, 1) * chance(count, 0.55) * (1 - clear)
     distance = (uniform(count, 0.3, 3) + uniform(count, 0, 6) * farness) * (1 - 0.5 * clear) + 25 * water
     depth = uniform(count, 0.5, 5) * (1 - 0.8 * lamp)
 
-    beam = (x - uniform(count, -0.5, 0.5)) ** 2 + (y - uniform(count, -0.5, 0.7)) ** 2
-    light = torch.lerp(torch.exp(0.35 * field(count, 4, size)), torch.exp(-beam * uniform(count, 0.7, 4)), lamp)
+    light = torch.lerp(torch.exp(0.35 * (1 - 0.6 * clear) * field(count, 4, size)), lamp_beam(count, size), lamp)
     glow = uniform(count, 0.15, 0.55) * (1 - 0.8 * lamp) * (1 - uniform(count, 0, 0.35) * y)
     veil = veiling_light(nrer, depth + uniform(count, 0, 4)) * uniform(count, 0.9, 1.1, 3)
     veil = glow * veil / veil.amax(1, keepdim=True).sqrt()

@@ -15,7 +15,7 @@ from p2uie_edge.media.files import PHOTOS, find_photos, suffix, walk
 from p2uie_training.photos import Item, decode, read_grey, read_rgb
 
 BACKGROUND = 0.7  # farness runs from 0 to 1, and is background past this
-NOT_CLEAN = {"underwater", "water_masks", "hazy"}
+NOT_CLEAN = {"underwater", "water_masks", "hazy", "taught"}
 
 
 def read_metres(path: Path) -> np.ndarray:
@@ -107,6 +107,12 @@ def haze_pairs(data: Path) -> list[Item]:
 
 def underwater_folder(data: Path) -> Path:
     return _subfolder(data, "underwater")
+
+
+def taught_pairs(data: Path) -> list[Item]:
+    """Each photo in `underwater`, with the picture of the same name in `taught`."""
+    pairs = _pairs(find_photos(data / "underwater"), find_photos(data / "taught"), "$", ("photo", "twin in taught"))
+    return checked([Item(a, ((b, read_rgb),)) for a, b in pairs], data / "taught", "pictures")
 
 
 def real_photos(data: Path) -> list[Item]:

@@ -9,13 +9,14 @@ import math
 import platform
 import time
 from contextlib import nullcontext
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import cv2
 import torch
 from accelerate import Accelerator
-from accelerate.utils import send_to_device
+from accelerate.utils import InitProcessGroupKwargs, send_to_device
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torch.utils.tensorboard import SummaryWriter
@@ -69,7 +70,9 @@ def make_accelerator(config: Config) -> Accelerator:
     cv2.setNumThreads(0)
     torch.set_flush_denormal(True)
     precision = "no" if config.precision == "fp32" else config.precision
-    accelerator = Accelerator(mixed_precision=precision, cpu=not torch.cuda.is_available())
+    patience = InitProcessGroupKwargs(timeout=timedelta(hours=6))  # the others wait while one process makes masks
+    patience.backend = None
+    accelerator = Accelerator(mixed_precision=precision, cpu=not torch.cuda.is_available(), kwargs_handlers=[patience])
     if config.network == "lite":
         torch.set_num_threads(max(1, min(4, cores() // accelerator.num_processes - config.workers)))
         if platform.libc_ver()[0] == "glibc":

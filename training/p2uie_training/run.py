@@ -83,9 +83,11 @@ def train(config: Config, which: str, folder: Path, run: Path, masks: Path | Non
     for name in names_left:
         if makes_masks and config.stage(name).mix.get("cascade") and not (run / name).exists():
             teachers = [str(_needs(config, stage, run)) for stage in ("color", "haze")]
-            from p2uie_training.masks.make import make_masks
+            if accelerator.is_main_process:
+                from p2uie_training.masks.make import make_masks
 
-            make_masks([underwater_folder(folder)], run / "masks", config.masks, *teachers, accelerator=accelerator)
+                make_masks([underwater_folder(folder)], run / "masks", config.masks, teachers[0], teachers[1])
+            accelerator.wait_for_everyone()
         Trainer(config, name, data, run / name, _start(config, name, run), accelerator).run()
         accelerator.wait_for_everyone()
         accelerator.free_memory()

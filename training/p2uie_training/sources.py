@@ -11,10 +11,10 @@ from torch import Tensor
 from p2uie_edge.networks.apply import affine, limit, luma
 from p2uie_edge.networks.lite import Lite
 from p2uie_training import layout, targets
-from p2uie_training.augment import overlay, shuffle_colours, with_gear
+from p2uie_training.augment import overlay, shuffle_colours, with_gear, with_panel
 from p2uie_training.batch import Batch
 from p2uie_training.config import Config
-from p2uie_training.dive import chance, dive, field, random_farness, white_balance
+from p2uie_training.dive import chance, dive, field, lamp_beam, random_farness, white_balance
 from p2uie_training.masks import manifest
 from p2uie_training.photos import Crops, Item, split
 from p2uie_training.water import colour_bias, draw_water, uniform, veiling_light
@@ -28,6 +28,7 @@ _SETS = {
     "real": "real",
     "keep": "real",
     "cascade": "masked",
+    "taught": "taught",
 }
 
 
@@ -41,6 +42,7 @@ class Data:
             "clean": lambda: layout.clean_photos(self.folder, config.water.background_beyond),
             "haze": lambda: layout.haze_pairs(self.folder),
             "real": lambda: layout.real_photos(self.folder),
+            "taught": lambda: layout.taught_pairs(self.folder),
             "masked": lambda: manifest.training_items(self.masks or self.folder, config.masks.use),
         }
         return {name: finders[name]() for name in sorted({_SETS[kind] for kind in mix if mix[kind] and kind in _SETS})}
@@ -95,11 +97,8 @@ class Sources:
         views, water = self.views(image), self.views(water)[0]
         grain = self._grain(views)
         views = views + torch.lerp(grain, luma(grain), mono)
-        if colourless is None:
-            corrected = targets.remove_cast(views, water, look)
-        else:
-            corrected = torch.lerp(self.views(colourless) + luma(grain), views, mono)
-        target = targets.remove_haze(*targets.keep_water(views, corrected, water), look)
+        truth = None if colourless is None else torch.lerp(self.views(colourless) + luma(grain), views, mono)
+        target = targets.enhance(views, water, look, truth)
         ones = torch.ones_like(water)
         return overlay(Batch(image, views, target, ones, water, known * ones), self.views)
 
@@ -120,6 +119,10 @@ class Sources:
     def haze(self, count: int) -> Batch:
         """Stage II: real haze, and the same view without it."""
         return self._pair(*self._crops["haze"].draw(count)[:2])
+
+    def taught(self, count: int) -> Batch:
+        """Underwater photos, and what another model made of them."""
+        return self._pair(*self._crops["taught"].draw(count)[:2])
 
     def cascade(self, count: int) -> Batch:
         """Stage III: stage I's picture on the background or stage II's on the foreground, never both at once."""
@@ -149,6 +152,7 @@ class Sources:
     def real(self, count: int) -> Batch:
         """Real underwater photos, some with more water added, with targets from their own statistics."""
         photo, water, items = self._crops["real"].draw(count)
+        photo, water = with_panel(photo, water)
         more = chance(count, 0.4)
         tinted = photo * draw_water(count, self.config.water.types) ** (more * uniform(count, 0, 3))
         dimming = tinted.mean((1, 2, 3), keepdim=True) / (photo.mean((1, 2, 3), keepdim=True) + 1e-6)
@@ -156,6 +160,9 @@ class Sources:
         veil = tinted.mean((2, 3), keepdim=True) * uniform(count, 0.9, 1.3)
         image = torch.lerp(tinted, veil, more * uniform(count, 0, 0.5))
         image = image * uniform(count, 0.75, 1.15) * uniform(count, 0.93, 1.07, 3)
+        image = image * torch.lerp(
+            torch.ones(()), (1.15 * lamp_beam(count, image.shape[-1]) - 0.15).relu(), chance(count, 0.06)
+        )
         # Photos without a mask are taken to be all sea bed, which is only mostly true.
         known = 0.15 + 0.85 * _flags([bool(item.layers) for item in items])
         return self._enhanced(image.clamp(0, 1), water, known)
@@ -167,7 +174,12 @@ class Sources:
         varied = with_gear(shuffle_colours(white_balance(white_balance(clean))))
         clean = torch.lerp(clean, varied, chance(count, 0.3))
         clean = torch.lerp(luma(clean), clean, uniform(count, 0.8, 1.5))
-        clean = (clean * uniform(count, 0.95, 1.05, 3) * uniform(count, 0.9, 1.25)).clamp(0, 1)
+        # A dim or blue picture cannot be told from one in clear water, so none is shown as air.
+        average = clean.mean((2, 3), keepdim=True) + 0.01
+        blueness = (average[:, 1:].mean(1, keepdim=True) / average[:, :1] / 1.08).clamp_min(1)
+        clean = torch.cat([clean[:, :1] * blueness, clean[:, 1:]], 1) * uniform(count, 0.96, 1.04, 3)
+        white = luma(clean[..., ::4, ::4]).flatten(1).quantile(0.98, dim=1).view(-1, 1, 1, 1) + 0.01
+        clean = (clean * (uniform(count, 0.68, 0.9) / white).clamp(1, 3) * uniform(count, 0.95, 1.1)).clamp(0, 1)
         return self._pair(clean, clean, grainy=True)
 
     def dark(self, count: int) -> Batch:

@@ -21,23 +21,21 @@ from p2uie_edge.networks.apply import luma
 class Look:
     """How far the targets go. Levels are fractions of white; radii are fractions of the frame."""
 
-    cast_removal: float = 0.85
+    cast_removal: float = 0.92
     local_cast: float = 0.45  # share of the cast that is measured nearby, not over the whole frame
-    brightness: float = 0.44
-    brightness_pull: float = 0.2
-    black_kept: float = 0.25
-    white_pull: float = 0.75
-    max_stretch: float = 3.0
-    level_follow: float = 1.0
-    detail: float = 0.13  # spread of brightness within `detail_radius`
+    black_kept: float = 0.25  # of the darkest level
+    white_pull: float = 0.72  # how far the brightest level moves toward white
+    max_stretch: float = 3.0  # of the range between those two
+    brightness: float = 0.4
+    brightness_pull: float = 0.2  # how far the scene's mean moves toward `brightness`
+    detail: float = 0.13  # the spread of brightness that is aimed for within `detail_radius`
     detail_radius: float = 0.1
-    detail_power: float = 1.0
-    min_gain: float = 1.1
-    max_gain: float = 5.5
-    clear_gain: float = 1.6
-    fine_gain: float = 1.28
-    water_gain: float = 0.75
-    saturation_power: float = 0.6
+    min_gain: float = 1.18  # on that detail
+    clear_gain: float = 1.6  # the most, for a picture with true blacks
+    max_gain: float = 5.5  # the most, for a hazy one
+    fine_gain: float = 1.28  # further, on what is finer than a thumbnail shows
+    water_gain: float = 0.75  # on fine detail in open water, which is noise
+    saturation_power: float = 0.55  # colour grows by the gain to this power
 
 
 @cache
@@ -120,7 +118,7 @@ def keep_water(pictures: Tensor, corrected: Tensor, water: Tensor) -> tuple[Tens
     """
     green = (pictures[..., 1:2, :, :] - pictures[..., 2:, :, :]).clamp_min(0)
     blued = pictures + green * pictures.new_tensor([0, -0.1, 0.7]).view(3, 1, 1)
-    open_water = luma(pictures) + 0.8 * (blued - luma(blued))
+    open_water = luma(pictures) + 0.88 * (blued - luma(blued))
     likeness = _likeness(pictures, water)
     water = torch.maximum(water, likeness**2 * ramp(blur(water, 0.06), 0, 0.5))
     return torch.lerp(corrected, open_water, torch.maximum(water, 0.8 * likeness)), water
@@ -144,7 +142,7 @@ def remove_haze(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
     texture = torch.lerp(mean(variance, weight), blur(variance, look.detail_radius), 0.6).sqrt()
     # A picture with true blacks has little haze: what is smooth in it really is smooth.
     most = look.clear_gain + (look.max_gain - look.clear_gain) * ramp(black / (white + 1e-3), 0.08, 0.3)
-    gain = ((look.detail / (texture + 1e-3)) ** look.detail_power).clamp_min(look.min_gain).minimum(most)
+    gain = (look.detail / (texture + 1e-3)).clamp_min(look.min_gain).minimum(most)
     lit = ramp(local, 0.05, 0.25)
     featureless = 1 - ramp(mean(variance, weight).sqrt(), 0.003, 0.008)
     lit = lit * (1 - 0.8 * ramp(local, 0.7, 0.95))
@@ -154,7 +152,6 @@ def remove_haze(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
     new_black, new_white = look.black_kept * black, white + (look.white_pull * (0.92 - white)).clamp(0 * white, white)
     stretch = ((new_white - new_black) / (white - black + 1e-3)).clamp(1, look.max_stretch)
     stretched = new_black + (level - black) * (new_white - new_black) / (white - black + 1e-3)
-    stretched = torch.lerp(level, stretched, look.level_follow)
     lift = torch.lerp(stretched, torch.tensor(look.brightness), look.brightness_pull) - level
     # Under a lamp, much of the frame is rightly dark, and stretching would only harden the beam.
     daylit = 1 - 0.7 * ramp((local < 0.12).float().mean((2, 3), keepdim=True), 0.05, 0.3)
@@ -170,3 +167,9 @@ def remove_haze(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
     colour = pictures - grey
     saturation = gain**look.saturation_power * ((scene[0] + 0.05) / (grey[0] + 0.05)).clamp_max(1).sqrt()
     return torch.lerp(scene + saturation * colour, open_water + colour, water).clamp(0, 1)
+
+
+def enhance(pictures: Tensor, water: Tensor, look: Look, cast_free: Tensor | None = None) -> Tensor:
+    """The whole target. `cast_free` takes the place of the first step where the truth is known."""
+    cast_free = remove_cast(pictures, water, look) if cast_free is None else cast_free
+    return remove_haze(*keep_water(pictures, cast_free, water), look)

@@ -1,7 +1,7 @@
 # Makes the weights that ship in the package. docs/model-card.md has the command.
 network: lite
 pretrained: timm/mobilenetv3_small_100.lamb_in1k
-repeat: {kodak: 15, middlebury: 5, GT: 3, oceandark: 2}
+repeat: {kodak: 10, coco: 4, middlebury: 4, GT: 3, oceandark: 2}
 water: {types: natural}
 color:
   steps: 500
@@ -10,6 +10,6 @@ color:
   final_rate: 0.3
 final:
   start: previous
-  steps: 14000
+  steps: 15000
   mix: {real: 13, dive: 7, air: 3, dark: 1}
   learning_rate: 2.0e-3

@@ -59,10 +59,16 @@ def read(folder: Path) -> dict[str, str]:
     return uses
 
 
+def start(folder: Path) -> None:
+    if not (folder / MANIFEST).exists():
+        with atomic(folder / MANIFEST) as partial:
+            partial.write_text(_HEADER, encoding="utf-8")
+
+
 def add(folder: Path, name: str, use: str, remark: str) -> None:
     """Adds a line, and leaves every other line as a person may have edited it."""
     path = folder / MANIFEST
-    text = _text(path).rstrip() + "\n" if path.exists() else _HEADER
+    text = _text(path).rstrip() + "\n"
     with atomic(path) as partial:
         partial.write_text(f"{text}{name}: {use}  # {remark}\n", encoding="utf-8")
 

@@ -1,0 +1,161 @@
+"""Runs a chain of engines as one CUDA graph. Only the image and the last outputs cross to the host."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import weakref
+from typing import Any
+
+import numpy as np
+
+from p2uie_edge.backends.tensorrt import import_tensorrt
+from p2uie_edge.backends.tensorrt.cuda import Gpu
+from p2uie_edge.backends.tensorrt.engines import Engines
+from p2uie_edge.errors import P2uieError
+from p2uie_edge.models import reference
+from p2uie_edge.models.bundle import Bundle
+
+log = logging.getLogger(__name__)
+
+
+class StaleEngineError(P2uieError):
+    pass
+
+
+def _release(gpu: Gpu, *groups: list[Any]) -> None:
+    gpu.enter()
+    for group in groups:  # contexts before their engines, and those before the runtime
+        group.clear()
+    gpu.close()
+
+
+class TensorRtRunner:
+    name = "tensorrt"
+
+    def __init__(self, engines: Engines, trt: Any, gpu: Gpu) -> None:
+        self._gpu, self._lock = gpu, threading.Lock()
+        self._size = engines.bundle.width, engines.bundle.height
+        self._contexts: list[Any] = []
+        self._engines: list[Any] = []
+        self._runtime: list[Any] = []
+        gpu.open()
+        self._finalise = weakref.finalize(self, _release, gpu, self._contexts, self._engines, self._runtime)
+        try:
+            self._load(engines, trt)
+            self._connect(trt)
+            self._capture()
+        except BaseException:
+            self.close()
+            raise
+
+    def _load(self, engines: Engines, trt: Any) -> None:
+        self._runtime.append(trt.Runtime(trt.Logger(trt.Logger.ERROR)))
+        for path in engines.paths:
+            self._engines.append(self._runtime[0].deserialize_cuda_engine(path.read_bytes()))
+            if self._engines[-1] is None:
+                raise StaleEngineError(f"{path}: TensorRT cannot load it; run `p2uie build {engines.bundle.folder}`")
+            self._contexts.append(
+                self._engines[-1].create_execution_context(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
+            )
+            if self._contexts[-1] is None:
+                raise P2uieError(f"{path}: TensorRT could not make a context for it; the GPU may be out of memory")
+
+    def _connect(self, trt: Any) -> None:
+        gpu = self._gpu
+        # The engines run in turn, so they share one block of working memory.
+        scratch_size = max(engine.device_memory_size_v2 for engine in self._engines)
+        scratch = gpu.allocate(scratch_size)
+        host = gpu.pinned((1, 3, self._size[1], self._size[0]))
+        self._input = host, gpu.allocate(host.nbytes)
+        outputs: list[tuple[tuple[int, ...], int]] = [(host.shape, self._input[1])]
+        for engine, context in zip(self._engines, self._contexts, strict=True):
+            context.set_device_memory(scratch, scratch_size)
+            (incoming, source), outputs = outputs[0], []
+            for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+                shape, is_input = (
+                    tuple(engine.get_tensor_shape(name)),
+                    engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT,
+                )
+                if engine.get_tensor_dtype(name) != trt.float32 or (is_input and shape != incoming):
+                    raise P2uieError(
+                        f"the engine's tensor {name} does not have the type and shape that the bundle states"
+                    )
+                address = source if is_input else gpu.allocate(4 * int(np.prod(shape)))
+                if not context.set_tensor_address(name, address):
+                    raise P2uieError(f"TensorRT refused the address of tensor {name}")
+                if not is_input:
+                    outputs.append((shape, address))
+        # TensorRT does not promise the file's order: lite's matrix, of lower rank, comes first.
+        self._outputs = [(gpu.pinned(shape), address) for shape, address in sorted(outputs, key=lambda o: len(o[0]))]
+
+    def _enqueue(self) -> None:
+        gpu, (host, address) = self._gpu, self._input
+        gpu.call("cuMemcpyHtoDAsync", address, host.ctypes.data, host.nbytes, self._stream)
+        if not all(context.execute_async_v3(int(self._stream)) for context in self._contexts):
+            raise P2uieError("TensorRT could not run an engine")
+        for host, address in self._outputs:
+            gpu.call("cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, self._stream)
+
+    def _capture(self) -> None:
+        gpu, driver = self._gpu, self._gpu.driver
+        self._stream = gpu.own("cuStreamCreate", "cuStreamDestroy", int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        # Waiting on this sleeps, where waiting on the stream would spin a core for the whole run.
+        self._done = gpu.own("cuEventCreate", "cuEventDestroy", int(driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC))
+        self._input[0][:] = 0
+        self._enqueue()  # the first run sets things up, which a capture forbids
+        gpu.call("cuStreamSynchronize", self._stream)
+        gpu.call("cuStreamBeginCapture", self._stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
+        try:
+            self._enqueue()
+        finally:
+            graph = gpu.own("cuStreamEndCapture", "cuGraphDestroy", self._stream)
+        self._graph = gpu.own("cuGraphInstantiate", "cuGraphExecDestroy", graph, 0)
+
+    def working_size(self, frame_size: tuple[int, int]) -> tuple[int, int]:
+        return self._size
+
+    def run(self, image: np.ndarray) -> list[np.ndarray]:
+        with self._lock:
+            if not self._finalise.alive:
+                raise P2uieError("the tensorrt backend is closed")
+            self._gpu.enter()
+            self._input[0][:] = image
+            self._gpu.call("cuGraphLaunch", self._graph, self._stream)
+            self._gpu.call("cuEventRecord", self._done, self._stream)
+            self._gpu.call("cuEventSynchronize", self._done)
+            return [host.copy() for host, _ in self._outputs]
+
+    def close(self) -> None:
+        with self._lock:
+            self._finalise()
+
+
+def open_engines(bundle: Bundle, build: bool) -> TensorRtRunner:
+    """A runner whose engines are whole, load on this GPU, and have matched the bundle's reference outputs."""
+    trt, gpu = import_tensorrt(), Gpu()
+    engines = Engines(bundle, trt, gpu.name)
+    if missing := engines.missing():
+        if not build:
+            raise P2uieError(f"{bundle.folder}: it has no whole engine for this GPU; run `p2uie build {bundle.folder}`")
+        engines.build(missing)
+    try:
+        runner = TensorRtRunner(engines, trt, gpu)
+    except StaleEngineError:
+        if not build or missing == engines.paths:
+            raise
+        engines.build(engines.paths)
+        runner = TensorRtRunner(engines, trt, gpu)
+    if not engines.checked.exists():
+        image, expected = reference.load_reference(bundle.folder)
+        try:
+            score = reference.check(
+                f"{bundle.folder}: its engine", image, runner.run(image), expected, bundle.precision
+            )
+        except P2uieError:
+            engines.discard()
+            runner.close()
+            raise
+        engines.checked.touch()
+        log.info("the engines match the reference outputs to %.1f dB", score)
+    return runner

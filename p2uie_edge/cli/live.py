@@ -1,0 +1,56 @@
+"""p2uie enhance, on a live source."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from p2uie_edge.cli.options import counted
+from p2uie_edge.enhancer import Enhancer
+from p2uie_edge.errors import P2uieError
+from p2uie_edge.live import Live
+from p2uie_edge.media.relay import relay
+from p2uie_edge.media.stream import Sink, Source, shown
+from p2uie_edge.media.video import enhanced
+from p2uie_edge.media.video_reader import Timed
+
+
+def parse_bitrate(text: str) -> int:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kKmM]?)(?:bps|bit/s)?\s*", text)
+    rate = float(match[1]) * {"": 1, "k": 1e3, "m": 1e6}[match[2].lower()] if match else 0
+    if not 50e3 <= rate <= 500e6:
+        raise P2uieError(f"a bitrate is from 50k to 500M, written like 4M or 800k, not {text!r}")
+    return round(rate)
+
+
+def run_live(
+    address: str,
+    output: str,
+    make_enhancer: Callable[[], Enhancer],
+    strength: float,
+    compare: bool,
+    bitrate: str | None,
+    duration: float | None,
+    overwrite: bool,
+) -> None:
+    source, sink = Source(address), Sink(output, parse_bitrate(bitrate) if bitrate else None, overwrite)
+    if address.startswith("/") and not Path(shown(address)).exists():
+        raise P2uieError(f"{shown(address)}: no such camera")
+    live = Live(make_enhancer, video=True)
+    live.strength = strength
+    if not sink.relay:  # a pilot wants any picture now; a recording wants every frame enhanced
+        live.settled.wait()
+        if live.problem:
+            raise SystemExit(1)
+
+    def process(timed: Timed) -> Timed:
+        return enhanced(timed, lambda frame, time: live([frame], time)[0], compare)
+
+    print(f"Enhancing {shown(address)} to {output}. Ctrl-C stops.", flush=True)
+    written, dropped = relay(source, sink, process, duration)
+    if not written:
+        raise P2uieError(f"{shown(address)}: no frame arrived ({source.problem})")
+    print(f"Wrote {counted(written, 'frame')} to {output}; {dropped} dropped to keep up.")
+    if live.problem and live.settled.is_set():
+        raise P2uieError(f"frames passed through unchanged, because {live.problem}")

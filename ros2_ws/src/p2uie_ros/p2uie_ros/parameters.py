@@ -1,0 +1,79 @@
+"""The node's parameters. The launch files take their arguments from the same table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+LIVE = ("strength", "enabled")
+ENCODINGS = tuple(f"{order}{bits}" for order in ("rgb", "bgr", "rgba", "bgra", "mono") for bits in (8, 16))
+
+
+@dataclass(frozen=True)
+class Setting:
+    default: Any
+    description: str
+    limits: tuple[float, float] | None = None
+    choices: tuple[str, ...] = ()
+
+    def problem(self, value: Any) -> str:
+        if self.choices and value not in self.choices:
+            return f"one of {', '.join(repr(choice) for choice in self.choices)}"
+        kinds = (int, float) if isinstance(self.default, float) else (type(self.default),)
+        if type(value) not in kinds or (self.limits and not self.limits[0] <= value <= self.limits[1]):
+            return f"a number from {self.limits[0]} to {self.limits[1]}" if self.limits else f"a {kinds[0].__name__}"
+        return ""
+
+
+SETTINGS = {
+    "model": Setting("lite", "lite, paper, or the folder of a bundle or checkpoint"),
+    "backend": Setting("auto", "what runs the network", choices=("auto", "onnx", "tensorrt", "torch")),
+    "strength": Setting(1.0, "0 changes nothing; can be set while running", (0.0, 1.0)),
+    "enabled": Setting(True, "false passes frames through; can be set while running"),
+    "render": Setting(
+        "guided", "direct is a diffusion model's own pixels, at its own rate", choices=("guided", "direct")
+    ),
+    "build": Setting(False, "build a missing TensorRT engine at start-up"),
+    "threads": Setting(0, "the most cores to use; 0 chooses", (0, 256)),
+    "lossless": Setting(False, "process every frame, however late, for replay"),
+    "transport": Setting("auto", "of the input; auto prefers raw", choices=("auto", "raw", "compressed")),
+    "output_encoding": Setting("", "empty follows the input", choices=("", *ENCODINGS)),
+    "jpeg_quality": Setting(90, "of the compressed output", (1, 100)),
+    "stereo": Setting(False, "two eyes, under left/ and right/"),
+    "pair_tolerance": Setting(0.01, "seconds between the stamps of a stereo pair", (0.0, 0.5)),
+    "source": Setting("", "rtsp://..., rtp://HOST:PORT or /dev/videoN, in place of image_raw"),
+    "frame_id": Setting("camera", "of frames from `source`"),
+}
+
+
+def declare(node: Any) -> dict[str, Any]:
+    """Declares them all, and keeps the returned values up to date."""
+    from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
+
+    from p2uie_edge.errors import P2uieError
+
+    values = {}
+    for name, setting in SETTINGS.items():
+        # Dynamic typing, so that `strength:=1` is as good as `strength:=1.0`.
+        about = ParameterDescriptor(description=setting.description, read_only=name not in LIVE, dynamic_typing=True)
+        about.additional_constraints = ", ".join(setting.choices)
+        if setting.limits and isinstance(setting.default, float):
+            about.floating_point_range = [FloatingPointRange(from_value=setting.limits[0], to_value=setting.limits[1])]
+        elif setting.limits:
+            about.integer_range = [IntegerRange(from_value=setting.limits[0], to_value=setting.limits[1])]
+        values[name] = node.declare_parameter(name, setting.default, about).value
+        if problem := setting.problem(values[name]):
+            raise P2uieError(f"parameter {name} is {problem}, not {values[name]!r}")
+    if values["stereo"] and values["source"]:
+        raise P2uieError("parameter source is one camera, so it cannot go with stereo")
+
+    def change(parameters: list[Any]) -> Any:
+        ours = {parameter.name: parameter.value for parameter in parameters if parameter.name in LIVE}
+        for name, value in ours.items():
+            if problem := SETTINGS[name].problem(value):
+                return SetParametersResult(successful=False, reason=f"{name} is {problem}")
+        values.update(ours)
+        return SetParametersResult(successful=True)
+
+    node.add_on_set_parameters_callback(change)
+    return values

@@ -1,0 +1,20 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>p2uie_ros</name>
+  <version>0.1.0</version>
+  <description>Underwater image enhancement at camera rate, for SLAM and for pilots</description>
+  <maintainer email="maintainers@p2uie-edge.invalid">p2uie-edge maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>ament_index_python</exec_depend>
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

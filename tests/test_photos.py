@@ -1,0 +1,163 @@
+"""Photos as cameras write them, checked with exiftool, tifffile and OpenCV."""
+
+import json
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from helpers import difference, dive, enhance, tool
+from PIL import Image, ImageCms
+
+from p2uie_edge import Enhancer
+
+TAGS = ["-Make=Canon", "-GPSLatitude=12.5", "-GPSLatitudeRef=S", "-Orientation#=6", "-XMP-dc:Subject=transect 4"]
+TAGS += ["-DateTimeOriginal=2024:05:06 07:08:09", "-FocalLength=24"]
+ICC = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+MAKER_NOTE = b"\1\0\1\0\3\0\1\0\0\0\7\0\0\0\0\0\0\0"
+
+
+def rgb():
+    return np.ascontiguousarray(dive()[..., ::-1])
+
+
+def stored(path):
+    if path.suffix == ".tif":
+        return tifffile.imread(path)
+    pixels = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]] if pixels.ndim == 3 else pixels
+
+
+def tags(path):
+    wanted = "-Make -GPS:all -Orientation -XMP-dc:all -DateTimeOriginal -FocalLength -ProfileDescription"
+    found = json.loads(tool("exiftool", "-j", "-n", *wanted.split(), path))[0]
+    return {name: value for name, value in found.items() if name != "SourceFile"}
+
+
+@pytest.mark.parametrize("target", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("kind", ["jpg", "png", "tif"])
+def test_exif_gps_xmp_icc_and_stored_order_survive(tmp_path, kind, target):
+    source, output = tmp_path / f"a.{kind}", tmp_path / f"b.{target}"
+    Image.fromarray(rgb()).save(source, icc_profile=ICC)
+    tool("exiftool", "-overwrite_original", *TAGS, source)
+    assert enhance(source, output=output) == 0
+    assert tags(output) == tags(source)
+    assert len(tags(output)) >= 8
+    wanted = Enhancer()(stored(source)[..., ::-1])[..., ::-1]
+    assert difference(stored(output), wanted).mean() < (4 if target == "jpg" else 0.1)
+
+
+def test_a_jpeg_keeps_its_exif_byte_for_byte_and_its_quality(tmp_path):
+    exif = Image.Exif()
+    exif.get_ifd(0x8769)[0x927C] = MAKER_NOTE
+    Image.fromarray(dive(640, 360)).save(tmp_path / "a.jpg", exif=exif, quality=97, subsampling=0, comment="dive 3")
+    enhance(tmp_path / "a.jpg", output=tmp_path / "b.jpg", strength=0)
+    before, after = (Image.open(tmp_path / name) for name in ("a.jpg", "b.jpg"))
+    assert MAKER_NOTE in after.info["exif"]
+    assert after.applist == before.applist
+    assert cv2.PSNR(np.asarray(before), np.asarray(after)) > 44
+
+
+def deep(channels):
+    fine = np.random.default_rng(0).integers(0, 256, (90, 160, 4))
+    return np.uint16(np.dstack([rgb(), rgb()[..., 0]]).astype(int) * 256 + fine)[..., :channels].squeeze()
+
+
+WRITERS = {
+    "16-bit.png": lambda path: cv2.imwrite(str(path), deep(3)),
+    "16-bit grey.png": lambda path: cv2.imwrite(str(path), deep(1)),
+    "16-bit alpha.png": lambda path: cv2.imwrite(str(path), deep(4)),
+    "16-bit.pgm": lambda path: cv2.imwrite(str(path), deep(1)),
+    "16-bit.tif": lambda path: tifffile.imwrite(path, deep(3), compression="lzw"),
+    "big-endian.tif": lambda path: tifffile.imwrite(path, deep(3), byteorder=">", tile=(32, 32)),
+    "16-bit grey.tif": lambda path: tifffile.imwrite(path, deep(1)),
+    "alpha.tif": lambda path: tifffile.imwrite(path, deep(4), extrasamples=["unassalpha"]),
+    "alpha.png": lambda path: cv2.imwrite(str(path), np.uint8(deep(4) >> 8)),
+    "grey.png": lambda path: cv2.imwrite(str(path), dive()[..., 1]),
+    "palette.png": lambda path: Image.fromarray(rgb()).quantize().save(path),
+    "plain.bmp": lambda path: cv2.imwrite(str(path), dive()),
+    "plain.ppm": lambda path: cv2.imwrite(str(path), dive()),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_lossless_formats_keep_their_depth_and_alpha(tmp_path, name):
+    source, same, better = (tmp_path / f"{prefix} {name}" for prefix in "abc")
+    WRITERS[name](source)
+    assert enhance(source, output=same, strength=0) == enhance(source, output=better) == 0
+    before, after = stored(source), stored(better)
+    assert np.array_equal(stored(same), before)
+    assert (after.shape, after.dtype.itemsize) == (before.shape, before.dtype.itemsize)
+    assert not np.array_equal(after, before)
+    assert np.array_equal(np.atleast_3d(after)[..., 3:], np.atleast_3d(before)[..., 3:])
+
+
+def test_planar_and_palette_tiffs_and_grey_jpegs(tmp_path):
+    tifffile.imwrite(tmp_path / "planar.tif", np.moveaxis(deep(3), 2, 0), planarconfig="separate", photometric="rgb")
+    palette = Image.fromarray(rgb()).quantize()
+    palette.save(tmp_path / "palette.tif", tiffinfo={274: 6})
+    cv2.imwrite(str(tmp_path / "grey.jpg"), dive()[..., 1])
+    assert enhance(tmp_path, output=tmp_path / "out", strength=0) == 0
+    assert np.array_equal(stored(tmp_path / "out/planar.tif"), deep(3))
+    assert np.array_equal(stored(tmp_path / "out/palette.tif"), palette.convert("RGB"))
+    assert stored(tmp_path / "out/grey.jpg").shape == (90, 160)
+
+
+def test_what_a_format_cannot_hold_is_named(tmp_path, capsys):
+    cv2.imwrite(str(tmp_path / "a.png"), deep(4))
+    assert enhance(tmp_path / "a.png", output=tmp_path / "b.jpg") == 0
+    message = capsys.readouterr().err
+    assert "alpha" in message
+    assert "8 bits, not 16" in message
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 8])
+def test_compare_shows_before_on_the_left_as_viewed(tmp_path, orientation):
+    from PIL.ImageOps import exif_transpose
+
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(rgb()).save(tmp_path / "a.png", exif=exif)
+    enhance(tmp_path / "a.png", output=tmp_path / "b.png", compare=True)
+    before, both = (np.asarray(exif_transpose(Image.open(tmp_path / name))) for name in ("a.png", "b.png"))
+    left, right = np.hsplit(both, 2)
+    assert np.array_equal(left, before)
+    assert difference(right, before).mean() > 10
+
+
+def huge_png():
+    def chunk(name, body):
+        return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR", struct.pack(">IIBBBBB", 40_000, 40_000, 8, 2, 0, 0, 0))
+        + chunk(b"IDAT", b"x")
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("missing.jpg", None, "no such file"),
+        ("empty.jpg", lambda: b"", "empty"),
+        ("text.png", lambda: b"hello", "not a readable photo"),
+        ("cut.jpg", lambda: cv2.imencode(".jpg", dive())[1][:3000].tobytes(), "cut off"),
+        ("cut.png", lambda: cv2.imencode(".png", dive())[1][:3000].tobytes(), "damaged"),
+        ("huge.png", huge_png, "250 megapixels"),
+        ("raw.CR2", lambda: b"II*\0", "RAW is not supported: develop it to 16-bit TIFF"),
+        ("phone.heic", lambda: b"x", "HEIC is not supported: convert it to JPEG"),
+        ("notes.txt", lambda: b"x", "not a kind of photo"),
+        ("text.mp4", lambda: b"hello", "not a readable video"),
+    ],
+)
+def test_a_bad_file_gets_one_line(tmp_path, capsys, name, content, cause):
+    if content:
+        (tmp_path / name).write_bytes(content())
+    assert enhance(tmp_path / name, output=tmp_path / "out") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert name in line
+    assert cause in line
+    assert not list(tmp_path.glob("out/*"))

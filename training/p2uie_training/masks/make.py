@@ -1,0 +1,83 @@
+"""Runs the cascade over footage and writes a mask folder. Frames that are listed already are left as they are."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from p2uie_edge import Enhancer
+from p2uie_edge.atomic import atomic
+from p2uie_edge.correction.frames import Packed
+from p2uie_edge.errors import P2uieError
+from p2uie_edge.media.samples import footage_in
+from p2uie_edge.models.resolve import resolve
+from p2uie_training import targets
+from p2uie_training.config import Masks
+from p2uie_training.masks import manifest
+from p2uie_training.masks.frames import distinct_frames
+from p2uie_training.masks.review import write_review
+from p2uie_training.masks.segment import Segmenter
+from p2uie_training.masks.triage import triage
+from p2uie_training.masks.water import open_water
+
+log = logging.getLogger(__name__)
+Step = Callable[[np.ndarray], np.ndarray]
+
+
+def _tensor(pixels: np.ndarray) -> Tensor:
+    return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
+
+
+def _step(model: str | None, formula: Callable[[Tensor, Tensor, targets.Look], Tensor]) -> Step:
+    """A trained stage or, without one, the formula that stands in for it."""
+    if model:
+        enhancer = Enhancer(model, render="guided" if resolve(model).kind == "lite" else "direct")
+        return lambda pixels: enhancer.still(Packed(pixels, rgb=True)).pixels
+
+    def by_formula(pixels: np.ndarray) -> np.ndarray:
+        picture = _tensor(pixels)
+        out = formula(picture[None], 0 * picture[:, :1], targets.Look())[0, 0]
+        return (out.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).contiguous().numpy()
+
+    return by_formula
+
+
+def make_masks(
+    inputs: Sequence[Path], folder: Path, settings: Masks, color: str | None, haze: str | None, topic: str | None = None
+) -> Counter[str]:
+    """Returns how many frames have each use."""
+    if any(folder.resolve().is_relative_to(source.resolve()) for source in inputs):
+        raise P2uieError(f"{folder}: it is inside the footage, so a rerun would mask its own pictures")
+    footage_in(inputs)
+    listed = manifest.read(folder)
+    if not listed and any(folder.glob("*/*")) and not (folder / manifest.MANIFEST).exists():
+        raise P2uieError(f"{folder}: it holds other files and no {manifest.MANIFEST}; use a new folder")
+    segment = Segmenter(settings, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+    first, second = _step(color, targets.remove_cast), _step(haze, targets.remove_haze)
+    manifest.start(folder)
+    made, started = 0, time.perf_counter()
+    try:
+        for name, _, frame in distinct_frames(inputs, settings.limit, topic):
+            if name in listed:
+                continue
+            coloured = first(frame)
+            dehazed, belief = second(coloured), open_water(frame)
+            mask = segment(_tensor(coloured), _tensor(dehazed), belief)
+            for kind, pixels in zip(manifest.PICTURES, (frame, coloured, dehazed, mask.numpy()), strict=True):
+                with atomic(manifest.picture(folder, kind, name)) as partial:
+                    Image.fromarray(pixels).save(partial, quality=95, subsampling=0)
+            manifest.add(folder, name, *triage(mask, belief))
+            made += 1
+            if made % 25 == 0:
+                log.info("masked %d frames, %.1f s each", made, (time.perf_counter() - started) / made)
+    finally:
+        write_review(folder)
+    return Counter(manifest.read(folder).values())

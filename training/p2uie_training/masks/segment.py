@@ -1,0 +1,63 @@
+"""Open water in one frame: DINO features choose prompts, and SAM 2 draws the outline."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import AutoModel, Sam2Config, Sam2Model
+from transformers.utils import logging as transformers_logging
+
+from p2uie_edge.networks.hub import locate
+from p2uie_training.config import Masks
+from p2uie_training.masks.prompts import feature_difference, top_points
+from p2uie_training.masks.triage import SMALLEST
+
+PATCHES = 24  # a side
+SURE = 0.8  # the second opinion's probability at which a point may be a prompt
+_MEAN, _SPREAD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)  # ImageNet's
+_FILES = ["config.json", "model.safetensors"]
+
+
+def scaled(maps: Tensor, size: tuple[int, ...]) -> Tensor:
+    return functional.interpolate(maps, size, mode="bilinear", antialias=True)
+
+
+class Segmenter:
+    def __init__(self, settings: Masks, device: torch.device) -> None:
+        transformers_logging.set_verbosity_error()
+        transformers_logging.disable_progress_bar()
+        self.settings, self.device = settings, device
+        self._features = (
+            AutoModel.from_pretrained(locate(settings.features, _FILES), use_safetensors=True).to(device).eval()
+        )
+        folder, size = locate(settings.segmenter, _FILES), settings.size
+        config = Sam2Config.from_pretrained(folder)
+        config.prompt_encoder_config.image_size = size
+        config.vision_config.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
+        self._sam = Sam2Model.from_pretrained(folder, config=config, use_safetensors=True).to(device).eval()
+
+    def _normalised(self, pictures: Tensor, side: int) -> Tensor:
+        return ((scaled(pictures, (side, side)) - _MEAN) / _SPREAD).to(self.device)
+
+    def _difference(self, coloured: Tensor, dehazed: Tensor) -> Tensor:
+        pictures = self._normalised(torch.cat([coloured, dehazed]), PATCHES * self._features.config.patch_size)
+        patches = self._features(pictures).last_hidden_state[:, -(PATCHES**2) :]  # after the class and register tokens
+        return feature_difference(*patches).view(PATCHES, PATCHES).cpu()
+
+    @torch.inference_mode()
+    def __call__(self, coloured: Tensor, dehazed: Tensor, belief: Tensor) -> Tensor:
+        """From stage I's and stage II's pictures, and the probability of open water, to a boolean mask."""
+        cells = scaled(belief[None, None], (PATCHES, PATCHES))[0, 0]
+        # The largest differences exist even where there is no water, and SAM would outline something.
+        if (belief > 0.5).float().mean() < SMALLEST or not (cells > SURE).any():
+            return torch.zeros_like(belief, dtype=torch.bool)
+        difference, count, size = self._difference(coloured, dehazed), self.settings.points, self.settings.size
+        behind, before = top_points(difference, cells > SURE, count), top_points(-difference, cells < 1 - SURE, count)
+        points = torch.tensor([[behind + before]], device=self.device) * size
+        labels = torch.tensor([[[1] * len(behind) + [0] * len(before)]], device=self.device)
+        logits = self._sam(self._normalised(coloured, size), input_points=points, input_labels=labels).pred_masks
+        candidates = scaled(logits[0].float().cpu(), belief.shape)[0]
+        overlap = ((candidates > 0) * belief).sum((1, 2)) / torch.maximum((candidates > 0).float(), belief).sum((1, 2))
+        # SAM has the sharper edges, but leaves out pockets of water that no prompt touched.
+        return candidates[overlap.argmax()].clamp(-3, 3) + torch.logit(belief, 1e-3) > 0
