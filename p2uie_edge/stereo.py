@@ -80,7 +80,9 @@ class Pairer(Generic[T]):
         """Returns what is ready, and the orphans whose partners were lost, each as [left, right]."""
         last, other = self._heard[eye], 1 - eye
         mine, theirs = self._waiting[eye], self._waiting[other]
-        orphans = self.flush() if last is not None and stamp < last and mine else []  # time has jumped back
+        orphans = []
+        if last is not None and stamp < last:  # time has jumped back, and what waits from before will never pair
+            orphans = self.flush(eye, *[other] * bool(theirs and theirs[0][0] > stamp + PATIENCE))
         self._heard[eye], self._silent[eye] = stamp, False
         while theirs and theirs[0][0] < stamp - self.tolerance:
             orphans.append(self._alone(other, theirs.popleft()[1]))

@@ -77,7 +77,7 @@ class Lite(nn.Module):
         """The matrix, the grid, and each cell's logit of being open water, which only training uses."""
         cells = functional.avg_pool2d(thumbnail, CELL)
         # Black borders and unlit water are left out of the statistics.
-        lit = (cells.amax(1, keepdim=True) * 25 - 0.3).clamp(0.01, 1)
+        lit = (cells.amax(1, keepdim=True) * 25 - 0.3).clamp(0.01, 1.0)
         share = lit / _pool(lit)
         mean = _pool(cells * share)
         centred = thumbnail - mean

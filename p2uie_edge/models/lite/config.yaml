@@ -1,22 +1,29 @@
 network: lite
 pretrained: timm/mobilenetv3_small_100.lamb_in1k
+unet: {}
+vae: ''
 size: 128
 seed: 0
-precision: 'no'
+precision: fp32
+gradient_checkpointing: false
 workers: 0
 check_every: 500
+check_batches: 8
 repeat:
-  kodak: 15
-  middlebury: 5
+  kodak: 10
+  coco: 4
+  middlebury: 4
   GT: 3
   oceandark: 2
+haze_crop: 0.64
+haze_turn: 30.0
 water:
   types: natural
   max_depth: 5.0
   background_distance: 5.0
-  background_beyond: 0.7
+  background_beyond: 100.0
 look:
-  cast_removal: 0.85
+  cast_removal: 0.93
   local_cast: 0.45
   brightness: 0.44
   brightness_pull: 0.2
@@ -27,25 +34,54 @@ look:
   detail: 0.13
   detail_radius: 0.1
   detail_power: 1.0
-  min_gain: 1.1
+  min_gain: 1.14
   max_gain: 5.5
   clear_gain: 1.6
   fine_gain: 1.28
   water_gain: 0.75
   saturation_power: 0.6
+masks:
+  use: true
+  features: facebook/dinov2-small
+  segmenter: facebook/sam2.1-hiera-tiny
+  points: 5
+  size: 512
+  limit: 2000
 color:
+  steps: 500
+  mix:
+    bias: 6
+    dive: 13
+    air: 4
+    dark: 1
+  accumulate: 1
+  learning_rate: 0.002
+  warmup: 100
+  final_rate: 0.3
+  start: base
+  loss: pixel
+  freeze_backbone: false
+haze:
   steps: 0
   mix: {}
+  accumulate: 1
   learning_rate: 3.0e-05
   warmup: 100
+  final_rate: 0.01
   start: base
+  loss: pixel
+  freeze_backbone: false
 final:
-  steps: 4000
+  steps: 2500
   mix:
     real: 13
     dive: 7
     air: 3
     dark: 1
-  learning_rate: 0.0015
+  accumulate: 1
+  learning_rate: 0.0012
   warmup: 100
-  start: base
+  final_rate: 0.01
+  start: runs/c/model
+  loss: pixel
+  freeze_backbone: false

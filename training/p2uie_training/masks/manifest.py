@@ -28,20 +28,13 @@ def picture(folder: Path, kind: str, name: str) -> Path:
     return folder / kind / (name + PICTURES[kind])
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeError as error:
-        raise P2uieError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-
-
 def read(folder: Path) -> dict[str, str]:
     """Each frame's use, by name."""
     path = folder / MANIFEST
     if not path.exists():
         return {}
     try:
-        root = yaml.compose(_text(path), yaml.BaseLoader)
+        root = yaml.compose(path.read_bytes(), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise P2uieError(f"{path}: not valid YAML ({' '.join(str(error).split())})") from error
     if not isinstance(root, yaml.MappingNode):
@@ -68,7 +61,8 @@ def start(folder: Path) -> None:
 def add(folder: Path, name: str, use: str, remark: str) -> None:
     """Adds a line, and leaves every other line as a person may have edited it."""
     path = folder / MANIFEST
-    text = _text(path).rstrip() + "\n"
+    data = path.read_bytes()
+    text = data.decode(yaml.reader.Reader(data).encoding or "utf-8").rstrip() + "\n"
     with atomic(path) as partial:
         partial.write_text(f"{text}{name}: {use}  # {remark}\n", encoding="utf-8")
 

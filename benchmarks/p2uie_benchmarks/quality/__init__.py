@@ -1,0 +1,1 @@
+"""p2uie evaluate: picture quality, and use to SLAM."""

@@ -1,0 +1,1 @@
+"""p2uie bench: every interface, beside its baseline, in one run."""

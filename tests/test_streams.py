@@ -1,0 +1,192 @@
+"""Live streams. Each test runs again inside a private network, where it meets nothing but loopback."""
+
+import functools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from helpers import P2UIE, ROOT, difference, dive_frames, isolated, p2uie, probe, read_frames, tool
+
+from p2uie_edge.media.files import DEMO_CLIP
+from p2uie_edge.media.stream import Source, shown
+from p2uie_edge.media.video_frames import as_bgr
+
+IN, OUT = "rtp://127.0.0.1:5600", "rtp://127.0.0.1:5610"
+
+
+def private(test):
+    @functools.wraps(test)
+    def outer(**arguments):
+        if os.environ.get("P2UIE_PRIVATE"):
+            return test(**arguments)
+        name = os.environ["PYTEST_CURRENT_TEST"].rpartition(" ")[0]
+        command = isolated([sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", name])
+        result = subprocess.run(
+            command, cwd=ROOT, env=os.environ | {"P2UIE_PRIVATE": "1"}, capture_output=True, text=True
+        )
+        assert "1 passed" in result.stdout, result.stdout + result.stderr
+
+    return outer
+
+
+@contextmanager
+def running(*command):
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+def camera(address=IN):
+    """As a BlueROV2 sends: RTP H.264, payload 96, a key frame twice a second."""
+    tool("ffmpeg", "-version")
+    coding = (
+        "-vf scale=320:180 -c:v libx264 -preset ultrafast -tune zerolatency -g 15 -payload_type 96 -rtpflags skip_rtcp"
+    )
+    return running(
+        "ffmpeg", "-v", "error", "-re", "-stream_loop", -1, "-i", DEMO_CLIP, *coding.split(), "-f", "rtp", address
+    )
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@contextmanager
+def watching(address):
+    source, seen = Source(address), []
+    thread = threading.Thread(target=lambda: [seen.append(as_bgr(timed.frame)) for timed in source.frames()])
+    thread.start()
+    try:
+        yield seen
+    finally:
+        source.stopped.set()
+        thread.join()
+
+
+def is_enhanced(frame):
+    return frame[..., 2].mean() > 0.8 * frame[..., 1].mean()
+
+
+@private
+def test_rtp_to_rtp_and_the_picture_returns_after_a_drop():
+    with running(*P2UIE, "enhance", IN, "-o", OUT, "--bitrate", "1M") as relay, watching(OUT) as seen:
+        for pause in 0, 0.2, 3:
+            time.sleep(pause)
+            with camera():
+                seen.clear()
+                until(lambda: len(seen) > 20 and is_enhanced(seen[-1]))
+        relay.send_signal(signal.SIGINT)
+        assert relay.wait(30) == 0
+        assert "dropped to keep up" in relay.stdout.read()
+
+
+@private
+def test_the_output_is_payload_96_at_the_bitrate_asked():
+    with (
+        socket.socket(type=socket.SOCK_DGRAM) as receiver,
+        camera(),
+        running(*P2UIE, "enhance", IN, "-o", OUT, "--bitrate", "400k"),
+    ):
+        receiver.bind(("127.0.0.1", 5610))
+        receiver.settimeout(60)
+        packets = [receiver.recv(2000)]
+        while sum(packet[1] >> 7 for packet in packets) < 120:  # the marker ends a frame
+            packets.append(receiver.recv(2000))
+    assert {packet[1] & 127 for packet in packets} == {96}
+    assert (
+        sum(packet[12] & 31 == 24 and packet[15] & 31 == 7 for packet in packets) >= 3
+    )  # parameter sets, for late joiners
+    assert 8 * sum(len(packet) - 12 for packet in packets) / 4 == pytest.approx(400e3, rel=0.3)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@private
+def test_a_recording_plays_up_to_a_kill(tmp_path, name):
+    path = tmp_path / name
+    with camera(), running(*P2UIE, "enhance", IN, "-o", path):
+        until(lambda: path.exists() and path.stat().st_size > 200_000)
+    frames = read_frames(path)
+    assert len(frames) >= 14
+    assert all(map(is_enhanced, frames))
+    assert probe(path)["streams"][0]["codec_name"] == "h264"
+    assert "--overwrite" in p2uie("enhance", IN, "-o", path, code=1).stderr
+
+
+def serve_rtsp(listener, connections):
+    """Just enough RTSP to pass a camera's packets on over TCP. It hangs up after two seconds."""
+    description = b"v=0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:track\r\n"
+    for _ in range(connections):
+        with (
+            listener.accept()[0] as client,
+            client.makefile("rb") as requests,
+            socket.socket(type=socket.SOCK_DGRAM) as feed,
+        ):
+            method = b""
+            while method != b"PLAY":
+                lines = list(iter(requests.readline, b"\r\n"))
+                method, sequence = lines[0].split()[0], next(line for line in lines if line.startswith(b"CSeq"))
+                body = description * (method == b"DESCRIBE")
+                session = b"Session: 1\r\nTransport: RTP/AVP/TCP;unicast;interleaved=0-1\r\n" * (method == b"SETUP")
+                client.sendall(
+                    b"RTSP/1.0 200 OK\r\n%s%sContent-Length: %d\r\n\r\n%s" % (sequence, session, len(body), body)
+                )
+            feed.bind(("127.0.0.1", 5600))
+            deadline = time.monotonic() + 2
+            while time.monotonic() < deadline:
+                packet = feed.recv(2000)
+                client.sendall(b"$\0" + len(packet).to_bytes(2, "big") + packet)
+
+
+@private
+def test_rtsp_reconnects_and_never_shows_its_password(caplog):
+    caplog.set_level("INFO")
+    with (
+        socket.create_server(("127.0.0.1", 8554)) as listener,
+        camera(),
+        watching("rtsp://pilot:secret@127.0.0.1:8554/video") as seen,
+    ):
+        serve_rtsp(listener, 1)
+        first = len(seen)
+        serve_rtsp(listener, 1)
+        assert len(seen) - 10 > first > 10
+    small = [frame[::2, ::2].mean(axis=(0, 1)) for frame in dive_frames()]
+    assert difference(small, seen[5].mean(axis=(0, 1))).max(axis=1).min() < 2
+    assert "127.0.0.1:8554" in caplog.text
+    assert "secret" not in caplog.text
+
+
+@private
+def test_a_silent_source_is_an_error(tmp_path):
+    assert "no frame arrived" in p2uie("enhance", IN, "-o", tmp_path / "a.mp4", "--duration", 1, code=1).stderr
+    assert not list(tmp_path.glob("*.mp4"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["rtp://127.0.0.1", "-o", "a.mp4"], "has a port"),
+        ([IN, "-o", "a.jpg"], "a live source goes to"),
+        ([IN, "-o", OUT, "--bitrate", "4"], "written like 4M"),
+        (["/dev/video987", "-o", "a.mp4"], "no such camera"),
+    ],
+)
+def test_bad_live_options(tmp_path, arguments, message):
+    assert message in p2uie("enhance", *arguments, code=1, cwd=tmp_path).stderr
+
+
+def test_an_address_is_shown_without_its_secrets():
+    assert shown("rtsp://a:p@ss@127.0.0.1/x?token=1") == "rtsp://127.0.0.1/x"

@@ -1,0 +1,154 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import dive
+
+from p2uie_edge import P2uieError
+from p2uie_training import layout
+from p2uie_training.config import load_config
+from p2uie_training.masks import manifest
+from p2uie_training.masks.triage import triage
+from p2uie_training.photos import Crops, Item, split
+from p2uie_training.run import train
+from p2uie_training.sources import Data, Sources
+
+
+def put(path, pixels=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.save(path, pixels) if path.suffix == ".npy" else cv2.imwrite(str(path), dive() if pixels is None else pixels)
+    return path
+
+
+METRES = np.repeat(np.float32([2, 10_000]), 45 * 160).reshape(90, 160)
+
+
+@pytest.mark.parametrize(
+    ("photo", "depth", "values"),
+    [
+        ("P0/image_left/000_left.png", "P0/depth_left/000_left_depth.npy", METRES),
+        (
+            "P0/image_lcam_front/000_lcam_front.png",
+            "P0/depth_lcam_front/000_lcam_front_depth.png",
+            METRES[..., None].view(np.uint8),
+        ),
+        ("images/a.jpg", "depth/a.png", np.uint16(2000 * (METRES < 5))),
+        ("images/a.jpg", "disparity/a.png", np.uint8(200 * (METRES < 5))),
+    ],
+)
+def test_each_kind_of_depth_gives_the_background(tmp_path, photo, depth, values):
+    put(tmp_path / photo), put(tmp_path / depth, values)
+    (item,) = layout.clean_photos(tmp_path, 100)
+    ((path, read),) = item.layers
+    assert np.array_equal(read(path) / 255 > layout.BACKGROUND, METRES > 5)
+
+
+def test_real_tartanair_v2_depth_is_in_metres(data):
+    metres = layout.read_metres(next(data.glob("train/tartanair_v2/*/depth*/*.png")))
+    assert 0.1 < metres.min() < np.median(metres) < 200
+
+
+def test_haze_crops_turn_both_pictures_alike_and_leave_no_corner_empty(tmp_path):
+    put(tmp_path / "01_hazy.png", dive() // 2 + 100), put(tmp_path / "01_GT.png", dive() // 2 + 100)
+    torch.manual_seed(0)
+    hazy, clear, _ = Crops(layout.haze_pairs(tmp_path), 32, 0.9, 30).draw(200)
+    assert torch.equal(hazy, clear)
+    assert hazy.min() >= 99 / 255
+
+
+def test_held_out_photos_are_never_trained_on(tmp_path):
+    items = [Item(tmp_path / f"{index}.jpg") for index in range(400)]
+    held_out, trained = split(items, True), split(items, False)
+    assert sorted(held_out + trained, key=items.index) == items
+    assert 10 < len(held_out) < 35
+    assert set(split(items[:200], True)) <= set(held_out)
+
+
+@pytest.mark.parametrize(("use", "regions"), [("foreground", {0}), ("background", {1}), ("both", {0, 1})])
+def test_stage_three_never_stitches_its_targets(tmp_path, use, regions):
+    for kind, level in zip(manifest.PICTURES, (0, 51, 204, 255 * (METRES > 5)), strict=True):
+        put(manifest.picture(tmp_path, kind, "a"), np.broadcast_to(level, (90, 160)).astype(np.uint8))
+    manifest.start(tmp_path)
+    manifest.add(tmp_path, "a", use, "")
+    torch.manual_seed(0)
+    batch = Sources(load_config("smoke"), Data(tmp_path), {"cascade": 40}, False).draw()
+    behind = batch.water.flatten(1).amax(1)
+    used = batch.weight.flatten(1).any(1)
+    assert set(behind[used].tolist()) == regions
+    assert torch.allclose(batch.target[0].flatten(1)[used], (0.8 - 0.6 * behind[used])[:, None], atol=0.01)
+    assert 0.2 < batch.weight.mean() < 0.8
+
+
+def test_triage():
+    top = torch.zeros(20, 20, dtype=torch.bool)
+    top[:10] = True
+    corner = top.clone()
+    corner[:, 5:] = False
+    cases = [(top, top), (corner, top), (top, corner), (top, ~top), (top & False, top & False)]
+    assert [triage(mask, belief.float())[0] for mask, belief in cases] == [
+        "both",
+        "background",
+        "foreground",
+        "discard",
+        "foreground",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ([], "no in-air photos"),
+        (["clean/a.jpg"], "no pairs named"),
+        (["haze/1_hazy.jpg", "haze/1_GT.jpg", "haze/2_hazy.jpg"], r"2_hazy\.jpg: it has no clear twin"),
+        (["images/a.jpg", "images/b.jpg", "disparity/a.png"], r"b\.jpg: it has no map"),
+    ],
+)
+def test_faults_in_the_data_are_named_before_training(tmp_path, files, message):
+    (tmp_path / "data").mkdir()
+    for name in files:
+        put(tmp_path / "data" / name)
+    with pytest.raises(P2uieError, match=message):
+        train(load_config("smoke"), "all", tmp_path / "data", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("final: {stpes: 5}", r"final\.stpes"),
+        ("final: {steps: many}", r"final\.steps"),
+        ("final: {mix: {fog: 1}}", "fog is not one of"),
+        ("water: {types: salty}", r"water\.types"),
+        ("size: [", "not valid YAML"),
+        ("base: mine.yaml", "its own base"),
+        ("seed: 1\nseed: 2", "duplicate key"),
+    ],
+)
+def test_faults_in_a_config_are_named(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(P2uieError, match=message):
+        load_config(str(tmp_path / "mine.yaml"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_as_windows_saves_them(tmp_path, encoding):
+    (tmp_path / "mine.yaml").write_text("base: lite\r\nfinal:\r\n  learning_rate: 1e-4\r\n", encoding)
+    assert load_config(str(tmp_path / "mine.yaml")).final.learning_rate == 1e-4
+    (tmp_path / "manifest.yaml").write_text("format: 1\r\n007: Both # mine", encoding)
+    manifest.add(tmp_path, "b", "discard", "")
+    assert manifest.read(tmp_path) == {"007": "both", "b": "discard"}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("a: bakground", "line 3"),
+        ("../a: both", "line 3"),
+        ("b: discard", "listed before"),
+        ("a: both", "no such file"),
+    ],
+)
+def test_a_bad_manifest_row_is_named(tmp_path, row, message):
+    (tmp_path / "manifest.yaml").write_text(f"format: 1\nb: both\n{row}\n")
+    with pytest.raises(P2uieError, match=message):
+        manifest.training_items(tmp_path)
