@@ -30,9 +30,9 @@ def enhancer():
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     """A small seeded diffusion model, as a plain diffusers folder with its text encoder."""
-    from diffusion_models import write_small_checkpoint
+    from diffusion_models import write_checkpoint
 
-    return write_small_checkpoint(tmp_path_factory.mktemp("checkpoint"))
+    return write_checkpoint(tmp_path_factory.mktemp("checkpoint"))
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ SMALL = {
 FULL = {"attention_head_dim": (5, 10, 20, 20), "cross_attention_dim": 1024, "upcast_attention": True}
 
 
-def write_small_checkpoint(folder, shape=SMALL, vae="", prediction="v_prediction", change=None):
+def write_checkpoint(folder, shape=SMALL, vae="", prediction="v_prediction", change=None):
     torch.manual_seed(0)
     checkpoint = seeded_checkpoint(shape, vae)
     with torch.no_grad():

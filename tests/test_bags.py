@@ -179,7 +179,8 @@ def test_messages_still_in_the_write_ahead_log_are_read_and_the_input_is_untouch
     (file,) = record(tmp_path / "recording", "sqlite3").glob("*.db3")
     recorder = sqlite3.connect(file)
     recorder.executescript(
-        "PRAGMA journal_mode = WAL; INSERT INTO messages SELECT id + 99, topic_id, timestamp + 1000000000, data FROM messages"
+        "PRAGMA journal_mode = WAL;"
+        "INSERT INTO messages SELECT id + 99, topic_id, timestamp + 1000000000, data FROM messages"
     )
     (file.parent / "metadata.yaml").unlink()
     source = shutil.copytree(file.parent, tmp_path / "dive")

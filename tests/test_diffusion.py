@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from diffusers import AutoencoderTiny
-from diffusion_models import SMALL, write_small_checkpoint
+from diffusion_models import SMALL, write_checkpoint
 from helpers import difference, dive, enhance, p2uie, read_frames
 
 from p2uie_benchmarks.speed.plain_diffusers import PlainPipeline
@@ -21,7 +21,7 @@ from p2uie_edge.networks.load import load_networks
 
 @pytest.mark.parametrize(("prediction", "size"), [("v_prediction", (64, 48)), ("epsilon", (72, 40))])
 def test_the_folded_model_matches_plain_diffusers_to_one_level(tmp_path, prediction, size):
-    folder = write_small_checkpoint(tmp_path, prediction=prediction)
+    folder = write_checkpoint(tmp_path, prediction=prediction)
     image = torch.rand(1, 3, size[1], size[0])
     with torch.no_grad():
         folded = torch.nn.Sequential(*load_networks(resolve(folder)).parts.values())(image)
@@ -138,7 +138,7 @@ WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
         (lambda f: shutil.rmtree(f / "vae"), "no vae folder"),
         (lambda f: edit(f / "unet/config.json", center_input_sample=True), "not supported"),
         (lambda f: edit(f / "scheduler/scheduler_config.json", clip_sample=True), "clips"),
-        (lambda f: write_small_checkpoint(shutil.rmtree(f) or f, SMALL | {"in_channels": 4}), "must be trained first"),
+        (lambda f: write_checkpoint(shutil.rmtree(f) or f, SMALL | {"in_channels": 4}), "must be trained first"),
     ],
 )
 def test_an_unsupported_checkpoint_is_named(checkpoint, tmp_path, damage, message):

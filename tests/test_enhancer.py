@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -106,7 +107,7 @@ def test_steadying_follows_a_pan_and_calms_exposure_pumping(enhancer):
     frames = [np.uint8(scene[200:560, 6 * i : 6 * i + 640] * (1 + 0.01 * (-1) ** i) + 0.5) for i in range(30)]
 
     def unsteadiness(clip):
-        steps = [now[:, :-6].astype(np.float32) - before[:, 6:] for before, now in zip(clip, clip[1:], strict=False)]
+        steps = [now[:, :-6].astype(np.float32) - before[:, 6:] for before, now in itertools.pairwise(clip)]
         return np.mean([np.abs(cv2.blur(step, (31, 31))).mean() for step in steps])
 
     steady, alone = [enhancer(frame) for frame in frames], [enhancer.still(frame) for frame in frames]

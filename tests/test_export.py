@@ -5,7 +5,7 @@ import onnx
 import pytest
 import torch
 from diffusers import AutoencoderTiny
-from diffusion_models import REAL_VAE, pass_through, write_small_checkpoint
+from diffusion_models import REAL_VAE, pass_through, write_checkpoint
 from helpers import difference, dive, need, p2uie
 from onnx.reference import ReferenceEvaluator
 
@@ -90,7 +90,7 @@ def test_layers_that_overflow_fp16_stay_in_fp32(tmp_path, monkeypatch, caplog):
             values = ReferenceEvaluator(model).run(None, {"input": latent}, intermediate=True)
         return all(np.isfinite(values[node.output[0]]).all() for node in model.graph.node if node.op_type == "Conv")
 
-    folder = write_small_checkpoint(tmp_path / "checkpoint", change=overflow)
+    folder = write_checkpoint(tmp_path / "checkpoint", change=overflow)
     with caplog.at_level(logging.INFO, "p2uie_export"):
         assert in_true_fp16(export(folder, tmp_path / "guarded", "fp16", size=(32, 32)))
     assert "would overflow FP16" in caplog.text
@@ -154,7 +154,7 @@ def test_a_tiny_autoencoder_exports(checkpoint, tmp_path):
     ],
 )
 def test_the_real_vae_survives_on_real_photos(tmp_path, data, precision, target, size, direct, guided):
-    folder = write_small_checkpoint(tmp_path / "checkpoint", vae=REAL_VAE, change=pass_through)
+    folder = write_checkpoint(tmp_path / "checkpoint", vae=REAL_VAE, change=pass_through)
     calibrate, samples = [data / "train/underwater"], 2 if precision == "fp16" else 8
     bundle = export(
         folder, tmp_path / "b", precision, target=target, size=(size, size), calibrate=calibrate, samples=samples

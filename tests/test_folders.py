@@ -1,5 +1,6 @@
 """Where outputs go, and that nothing is ever lost."""
 
+import itertools
 import os
 import pty
 import shutil
@@ -90,7 +91,7 @@ def test_consistent_overlaps_agree_and_the_balance_is_kept(tmp_path, data):
 
     def disagreement(folder):
         photos = [rgb2lab(cv2.imread(str(tmp_path / f"{folder}/{index}.png"))[..., ::-1]) for index in range(4)]
-        gaps = [deltaE_cie76(a[:, 350:], b[:, :350]).mean() for a, b in zip(photos, photos[1:], strict=False)]
+        gaps = [deltaE_cie76(a[:, 350:], b[:, :350]).mean() for a, b in itertools.pairwise(photos)]
         return np.mean(gaps) / np.mean([photo[..., 0].std() for photo in photos])
 
     assert enhance(tmp_path / "in", output=tmp_path / "out", consistent=True) == 0

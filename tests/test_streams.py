@@ -10,7 +10,6 @@ import threading
 import time
 from contextlib import contextmanager
 
-import numpy as np
 import pytest
 from helpers import P2UIE, ROOT, difference, dive_frames, isolated, p2uie, probe, read_frames, tool
 

@@ -118,7 +118,7 @@ def test_masks_agree_with_suims_and_a_rerun_keeps_edits(tmp_path, data, step):
         mask = cv2.imread(str(manifest.picture(folder, "masks", name)), 0) > 127
         truth = cv2.imread(str(data / f"dev/water/masks/{name.split('-')[0]}.png"), 0)
         truth = cv2.resize(truth, mask.shape[::-1]) > 127
-        overlaps.append((mask & truth).sum() / (mask | truth).sum())
+        overlaps += [(mask & truth).sum() / (mask | truth).sum()] if (mask | truth).any() else []
         right += [truth[mask].mean()] if use in ("background", "both") else []
         right += [1 - truth[~mask].mean()] if use in ("foreground", "both") else []
     kept = np.mean([use != "discard" for use in uses.values()])

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -17,6 +18,7 @@ Model = Annotated[str, Option(help="lite, paper, or the folder of a bundle or ch
 Backend = Annotated[str, Option(help="auto, onnx, tensorrt or torch.")]
 Size = Annotated[str | None, Option(metavar="WxH", help="A diffusion model's working size.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist. Inputs are never replaced.")]
+Topic = Annotated[str | None, Option(help="The image topic, for bags that have several.")]
 Threads = Annotated[int | None, Option(min=1, help="The most cores to enhance on.")]
 
 
@@ -27,6 +29,14 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
     if not match:
         raise P2uieError(f"a size is written like 512x288, not {text!r}")
     return int(match[1]), int(match[2])
+
+
+def check_new(path: Path, ending: str, overwrite: bool) -> None:
+    """For a report. The ending keeps a slip of the hand from replacing footage."""
+    if path.suffix.lower() != ending or path.is_dir():
+        raise P2uieError(f"{path}: this is written as a {ending} file")
+    if path.exists() and path.stat().st_size and not overwrite:
+        raise P2uieError(f"{path}: it exists already; --overwrite replaces it")
 
 
 def counted(count: int, noun: str) -> str:

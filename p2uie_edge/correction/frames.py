@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -17,6 +18,8 @@ ACCEPTED = "a frame is a numpy array of uint8 or uint16, shaped (height, width, 
 
 def shrink(image: np.ndarray, width: int, height: int) -> np.ndarray:
     """Nearly INTER_AREA, in a time that does not depend on the image's size."""
+    if image.shape[:2] == (height, width):
+        return image
     doubled = cv2.resize(image, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
     return cv2.resize(doubled, (width, height), interpolation=cv2.INTER_AREA)
 
@@ -151,3 +154,11 @@ class Yuv:
 
 
 Frame = Packed | Yuv
+
+
+def as_picture(frame: Frame, longest: int | None = None) -> np.ndarray:
+    """RGB uint8, shrunk if a side is past `longest`."""
+    width, height = frame.size
+    scale = min(1.0, (longest or math.inf) / max(width, height))
+    picture = frame.thumbnail(max(1, round(width * scale)), max(1, round(height * scale)))
+    return cv2.convertScaleAbs(picture, alpha=255)

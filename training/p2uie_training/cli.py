@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Overrides one config value.")]
-Topic = Annotated[str | None, Option(help="The image topic, for bags that have several.")]
 
 
 def main(

@@ -6,14 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from p2uie_edge.cli import options
-from p2uie_training.cli import Overrides, Topic
+from p2uie_training.cli import Overrides
 
 
 def main(
     footage: Annotated[list[Path], Argument(help="Your photos, videos, bags, or folders of them.")],
     output: Annotated[Path, Option("--output", "-o", help="The new bundle's folder.")],
     teacher: Annotated[str | None, Option(help="Learn from this model's pictures instead, such as paper.")] = None,
-    topic: Topic = None,
+    topic: options.Topic = None,
     overrides: Overrides = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -27,8 +27,6 @@ def main(
         print(f"  {name:<24}{before:>10.1f}{after:>10.1f}")
     print(f"Raw, shipped and adapted, side by side: {sheet}")
     if verdict.worse:
-        print(
-            f"The adapted model is WORSE than the shipped one: {'; '.join(verdict.worse)}. It is in {output} all the same."
-        )
+        print(f"The adapted model is WORSE than the shipped one: {'; '.join(verdict.worse)}. It is in {output}")
     else:
         print(f"The adapted model is closer to its target, and no worse otherwise. Use it with --model {output}")

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from p2uie_training.cli import Overrides, Topic
+from p2uie_edge.cli.options import Topic
+from p2uie_training.cli import Overrides
 
 
 def main(

@@ -10,17 +10,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from p2uie_edge.correction.frames import as_picture
 from p2uie_edge.media.plan import kind_of
 from p2uie_edge.media.samples import evenly, footage_in, frames_of
 
 LONG_SIDE = 768
 ALIKE = 0.95  # correlation of two frames' layouts, above which the second adds nothing
-UNLIT = 0.04  # mean level
+UNLIT = 10  # mean level
 
 
 def _layout(picture: np.ndarray) -> np.ndarray:
     """The frame's pattern of light and dark, without the gradient that all frames of a dive share."""
-    small = cv2.resize(picture.mean(axis=2), (24, 24), interpolation=cv2.INTER_AREA)
+    small = cv2.resize(picture.mean(axis=2, dtype=np.float32), (24, 24), interpolation=cv2.INTER_AREA)
     detail = (small - cv2.GaussianBlur(small, (0, 0), 3)).ravel()
     return detail / (np.linalg.norm(detail) + 1e-6)
 
@@ -36,11 +37,9 @@ def distinct_frames(
     kept = np.empty((0, 24 * 24), np.float32)
     for path in paths:
         for index, _, frame in frames_of(path, each, topic):
-            scale = min(1.0, LONG_SIDE / max(frame.size))
-            picture = frame.thumbnail(*(max(1, round(side * scale)) for side in frame.size))
-            layout = _layout(picture)
-            if picture.mean() > UNLIT and not (kept @ layout > ALIKE).any():
+            pixels = as_picture(frame, LONG_SIDE)
+            layout = _layout(pixels)
+            if pixels.mean() > UNLIT and not (kept @ layout > ALIKE).any():
                 kept = np.vstack([kept, layout])
-                pixels = (picture * 255).round().astype(np.uint8)
                 stem = re.sub(r"[^A-Za-z0-9_]+", "_", path.stem)[:60]
                 yield f"{stem}-{index:06}-{zlib.crc32(pixels.tobytes()):08x}", path, pixels

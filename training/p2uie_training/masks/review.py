@@ -37,7 +37,8 @@ def write_review(folder: Path) -> None:
                 for kind in manifest.PICTURES
             )
             parts.append(
-                f"<figure>{frame} <span>{frame}{mask}</span> {color} {haze}<figcaption>{escape(name)}</figcaption></figure>"
+                f"<figure>{frame} <span>{frame}{mask}</span> {color} {haze}"
+                f"<figcaption>{escape(name)}</figcaption></figure>"
             )
     with atomic(folder / PAGE) as partial:
         partial.write_text("\n".join(parts), encoding="utf-8")

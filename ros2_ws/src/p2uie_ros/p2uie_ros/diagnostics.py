@@ -15,6 +15,7 @@ from p2uie_edge.live import Live
 
 SILENT = 2.0  # seconds without a frame, after which a camera is reported
 WINDOW = 300  # frames behind each percentile
+_RATES = {"input_hz": "received", "output_hz": "published", "model_hz": "model"}
 
 
 class Health:
@@ -36,9 +37,9 @@ class Health:
         recent, seconds = counts - self._before, now - self._then
         self._then, self._before = now, counts
         silent = [topic for topic, heard in zip(self._topics, self._heard, strict=True) if now - heard > SILENT]
-        failed = live.settled.is_set()
+        severity = DiagnosticStatus.ERROR if live.settled.is_set() else DiagnosticStatus.WARN
         findings = [
-            (DiagnosticStatus.ERROR if failed else DiagnosticStatus.WARN, live.problem and f"passing frames through: {live.problem}"),
+            (severity, live.problem and f"passing frames through: {live.problem}"),
             (DiagnosticStatus.WARN, listening and silent and f"silent camera: no frames on {', '.join(silent)}"),
             (DiagnosticStatus.WARN, recent["bad"] and f"skipping bad frames: {self.bad_frame}"),
             (DiagnosticStatus.WARN, recent["dropped"] > recent["published"] / 10 and "dropping frames"),
@@ -50,7 +51,7 @@ class Health:
         values = {
             "model": settings["model"],
             "backend": live.enhancer.backend if live.enhancer else "none",
-            **{f"{label}_hz": f"{recent[key] / seconds:.1f}" for label, key in (("input", "received"), ("output", "published"), ("model", "model"))},
+            **{name: f"{recent[key] / seconds:.1f}" for name, key in _RATES.items()},
             **{f"frames_{key}": counts[key] for key in ("received", "published", "dropped", "bad")},
             "memory_mb": f"{resident_pages * os.sysconf('SC_PAGE_SIZE') / 1e6:.0f}",
         }  # fmt: skip

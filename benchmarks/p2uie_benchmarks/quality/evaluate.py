@@ -1,0 +1,165 @@
+"""Runs every method over a set, and measures what comes out."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from skimage.metrics import structural_similarity
+
+from p2uie_benchmarks.baselines import Clahe
+from p2uie_benchmarks.quality import features
+from p2uie_benchmarks.quality.learned import Learned
+from p2uie_benchmarks.quality.reconstruction import reconstruct
+from p2uie_benchmarks.quality.saliency import saliency
+from p2uie_benchmarks.quality.sets import Set, partners, read
+from p2uie_benchmarks.quality.underwater import uciqe, uiqm
+from p2uie_edge import Enhancer, P2uieError
+from p2uie_edge.media.outcome import Progress
+from p2uie_edge.media.samples import evenly
+
+SCORED, PAPER_INPUT = (256, 256), (1024, 1024)
+EXAMPLES, CLIP_STILLS = 4, 12
+LOWER_IS_BETTER = {"flicker_percent", "reprojection_px", "average_rank"}
+FOR_SLAM = (
+    "orb_inliers",
+    "orb_sensitive_inliers",
+    "sift_inliers",
+    "flicker_percent",
+    "registered",
+    "points",
+    "reprojection_px",
+)
+WORTHWHILE = 0.03  # a smaller gain is within the noise of RANSAC
+
+
+@dataclass
+class Result:
+    name: str
+    count: int
+    figures: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))  # by method, then metric
+    examples: dict[str, dict[str, np.ndarray]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )  # by name, then method
+
+    def no_help(self) -> list[str]:
+        """Where a method does no better than the raw frames."""
+        lines, raw = [], self.figures["raw"]
+        for method, figures in self.figures.items():
+            gains = {
+                m: (figures[m] - raw[m]) * (-1 if m in LOWER_IS_BETTER else 1)
+                for m in FOR_SLAM
+                if m in raw and m in figures
+            }
+            idle = [
+                f"{m} ({raw[m]:.4g} to {figures[m]:.4g})" for m, gain in gains.items() if gain <= WORTHWHILE * raw[m]
+            ]
+            lines += [f"{method} does not help with {', '.join(idle)}"] if idle and method != "raw" else []
+        return lines
+
+
+@dataclass
+class Evaluation:
+    models: dict[str, Enhancer]
+    outputs: dict[str, Path]  # other methods' results, by name
+    learned: Learned
+    frames: int = 90
+    topic: str | None = None
+    ordered: bool = False  # a folder's photos overlap, in name order
+    colmap: bool = True
+    paper_protocol: bool = False
+
+    def _methods(self) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+        return {"raw": lambda picture: picture, "CLAHE": Clahe(), **{name: e.still for name, e in self.models.items()}}
+
+    def _still(self, picture: np.ndarray, reference: np.ndarray | None) -> dict[str, float]:
+        small = cv2.resize(picture, SCORED, interpolation=cv2.INTER_AREA)
+        salient = saliency(small)
+        figures = {
+            "uiqm": uiqm(small),
+            "uciqe": uciqe(small),
+            **self.learned(small),
+            **features.still_features(picture),
+        }
+        figures["saliency_spread"] = float(salient.std())
+        if reference is not None:
+            truth = cv2.resize(reference, SCORED, interpolation=cv2.INTER_AREA)
+            figures |= {
+                "psnr": min(cv2.PSNR(small, truth), 100),
+                "ssim": structural_similarity(small, truth, channel_axis=2),
+            }
+        return figures
+
+    def _sequences(self, result: Result, clips: dict[str, list[np.ndarray]], video: bool) -> None:
+        raw = clips["raw"]
+        if len(raw) < 2:
+            raise P2uieError(f"{result.name}: matching needs at least two frames")
+        flicker = features.Flicker(raw) if video else None
+        for method, frames in clips.items():
+            figures = features.inliers(frames, min(features.GAP, len(raw) - 1) if video else 1)
+            figures |= {"flicker_percent": flicker(frames)} if flicker else {}
+            result.figures[method] |= figures | (reconstruct(frames) if self.colmap else {})
+
+    def others(self, group: Set) -> dict[str, Any]:
+        """Each other method's files for this set. It raises if any is missing."""
+        if group.photos:
+            return {name: partners(group.photos, group.home, folder, "output") for name, folder in self.outputs.items()}
+        found = {
+            name: path / group.path.relative_to(group.home) if path.is_dir() else path
+            for name, path in self.outputs.items()
+        }
+        for path in found.values():
+            if not path.exists():
+                raise P2uieError(f"{group.path}: there is no output {path}")
+        return found
+
+    def photos(self, group: Set, progress: Progress) -> Result:
+        result, scores, others = Result(str(group.path), len(group.photos)), defaultdict(list), self.others(group)
+        shown, clips = evenly(group.photos, EXAMPLES), defaultdict(list)
+        for index, photo in enumerate(group.photos):
+            raw = next(read(photo))[1]
+            raw = cv2.resize(raw, PAPER_INPUT) if self.paper_protocol else raw
+            pictures = {name: method(raw) for name, method in self._methods().items()}
+            pictures |= {
+                name: cv2.resize(next(read(files[photo]))[1], raw.shape[1::-1]) for name, files in others.items()
+            }
+            reference = next(read(group.references[photo]))[1] if group.references else None
+            for method, picture in pictures.items():
+                scores[method].append(self._still(picture, reference))
+                clips[method] += [picture] * (self.ordered and index < self.frames)
+            if index in shown:
+                result.examples[str(photo.relative_to(group.home))] = pictures
+            progress(index + 1, len(group.photos))
+        result.figures |= {method: _means(each) for method, each in scores.items()}
+        if self.ordered:
+            self._sequences(result, clips, video=False)
+        return result
+
+    def clip(self, group: Set, progress: Progress) -> Result:
+        timed = group.clip(self.frames, self.topic)
+        raw, clahe = [frame for _, frame in timed], Clahe()
+        clips = {"raw": raw, "CLAHE": [clahe(frame) for frame in raw]}
+        for name, enhancer in self.models.items():
+            enhancer.reset()
+            clips[name] = [enhancer(frame, time) for time, frame in timed]
+        for name, path in self.others(group).items():
+            clips[name] = [cv2.resize(frame, raw[0].shape[1::-1]) for _, frame in group.clip(self.frames, None, path)]
+            if len(clips[name]) != len(raw):
+                raise P2uieError(f"{path}: it has {len(clips[name])} frames where {group.path} has {len(raw)}")
+        result = Result(str(group.path), len(raw))
+        for done, (method, frames) in enumerate(clips.items()):
+            result.figures[method] = _means([self._still(frames[i], None) for i in evenly(frames, CLIP_STILLS)])
+            for index in evenly(frames, 2):
+                result.examples[f"frame {index}"][method] = frames[index]
+            progress(done + 1, len(clips) + 1)
+        self._sequences(result, clips, video=True)
+        return result
+
+
+def _means(scores: list[dict[str, float]]) -> dict[str, float]:
+    return {metric: float(np.mean([score[metric] for score in scores])) for metric in scores[0]}

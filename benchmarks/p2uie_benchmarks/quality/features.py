@@ -1,0 +1,83 @@
+"""What a tracker gets from the frames."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+GAP = 5  # frames between the two views of a match
+RATIO = 0.75  # Lowe's test
+
+
+def detectors() -> dict[str, Any]:
+    # The sensitive one has ORB-SLAM3's fallback threshold, and so gains little from contrast alone.
+    return {
+        "orb": cv2.ORB.create(2000),
+        "orb_sensitive": cv2.ORB.create(2000, fastThreshold=7),
+        "sift": cv2.SIFT.create(2000),
+    }
+
+
+def grey(picture: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
+
+
+def matched(first: Any, second: Any, norm: int) -> np.ndarray:
+    """(matches, 2 views, x and y), from two results of `detectAndCompute`."""
+    if min(len(first[0]), len(second[0])) < 2:
+        return np.empty((0, 2, 2), np.float32)
+    good = [a for a, b in cv2.BFMatcher(norm).knnMatch(first[1], second[1], k=2) if a.distance < RATIO * b.distance]
+    return np.array([(first[0][m.queryIdx].pt, second[0][m.trainIdx].pt) for m in good], np.float32).reshape(-1, 2, 2)
+
+
+def still_features(picture: np.ndarray) -> dict[str, float]:
+    """Section 4.4 of the paper. A match against the turned copy counts if it lands within 2 pixels."""
+    sift, plain = cv2.SIFT.create(), grey(picture)
+    upright, turned = (sift.detectAndCompute(view, None) for view in (plain, cv2.rotate(plain, cv2.ROTATE_180)))
+    misses = np.linalg.norm(matched(upright, turned, cv2.NORM_L2).sum(axis=1) - np.array(plain.shape[::-1]) + 1, axis=1)
+    edges = 100 * float((cv2.Canny(plain, 100, 200) > 0).mean())
+    return {"sift_features": len(upright[0]), "turned_matches": int((misses < 2).sum()), "edge_percent": edges}
+
+
+def inliers(frames: list[np.ndarray], gap: int) -> dict[str, float]:
+    """For each detector, the mean count of matches `gap` frames apart that fit one epipolar geometry."""
+    means = {}
+    for name, detector in detectors().items():
+        found, counts = [detector.detectAndCompute(grey(frame), None) for frame in frames[::gap]], []
+        for index in range(1, len(found)):
+            points = matched(found[index - 1], found[index], detector.defaultNorm())
+            fits = (
+                cv2.findFundamentalMat(points[:, 0], points[:, 1], cv2.FM_RANSAC, 1.0, 0.999)[1]
+                if len(points) >= 15
+                else None
+            )
+            counts.append(0 if fits is None else int(fits.sum()))
+        means[f"{name}_inliers"] = float(np.mean(counts))
+    return means
+
+
+class Flicker:
+    """Slow change from frame to frame, after following the raw frames' motion, in percent of contrast."""
+
+    SIZE, MARGIN = (320, 180), 24
+
+    def __init__(self, raw: list[np.ndarray]) -> None:
+        small = [grey(cv2.resize(frame, self.SIZE, interpolation=cv2.INTER_AREA)) for frame in raw]
+        flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        home = np.dstack(np.meshgrid(*map(np.arange, self.SIZE))).astype(np.float32)
+        self._sources = [home + flow.calc(small[i], small[i - 1], None) for i in range(1, len(small))]  # type: ignore[call-overload]
+
+    def __call__(self, frames: list[np.ndarray]) -> float:
+        def blur(picture: np.ndarray, sigma: float) -> np.ndarray:
+            return cv2.GaussianBlur(picture.astype(np.float32), (0, 0), sigma)
+
+        small = [blur(cv2.resize(frame, self.SIZE, interpolation=cv2.INTER_AREA), 1) for frame in frames]
+        inner = slice(self.MARGIN, -self.MARGIN)
+        steps = [
+            small[i + 1] - cv2.remap(small[i], sources, None, cv2.INTER_LINEAR)
+            for i, sources in enumerate(self._sources)
+        ]  # type: ignore[call-overload]
+        change = np.mean([np.abs(blur(step, 6)[inner, inner]).mean() for step in steps])
+        return float(100 * change / max(np.mean([(frame - blur(frame, 8)).std() for frame in small[::GAP]]), 1e-6))

@@ -1,0 +1,75 @@
+"""p2uie bench"""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from p2uie_edge.atomic import atomic
+from p2uie_edge.cli import options
+from p2uie_edge.errors import P2uieError
+from p2uie_edge.media.files import DEMO_CLIP
+
+SIZES = ["640x480", "1280x720", "1920x1080", "3840x2160"]
+QUICK = ["python", "network", "busy", "photo", "folder", "video", "bag"]
+LIVE = ["stream", "ros"]
+LARGEST = 8192
+
+
+def main(
+    model: Annotated[list[str] | None, Option(help="Repeat it for several. Default: lite.")] = None,
+    backend: Annotated[list[str] | None, Option(help="Repeat it for several. Default: auto.")] = None,
+    size: Annotated[list[str] | None, Option(metavar="WxH", help="Of the frames. Default: VGA to 4K.")] = None,
+    interface: Annotated[
+        list[str] | None, Option(help=f"Any of {', '.join(QUICK + LIVE)}. Default: all but the last two.")
+    ] = None,
+    peer: Annotated[list[Path] | None, Option(help="An image-to-image ONNX model to time as well.")] = None,
+    footage: Annotated[Path | None, Option(help="Your own video, bag or photos. Default: the demo clip.")] = None,
+    seconds: Annotated[float | None, Option(min=0.05, max=2000, help="Measure for longer than a quick look.")] = None,
+    threads: options.Threads = None,
+    json_file: Annotated[Path | None, Option("--json", help="Also write the rows, hardware and versions here.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Time each interface beside its baseline, in one run."""
+    from p2uie_benchmarks import machine
+    from p2uie_benchmarks.speed import diffusion, files, frames, live, rows
+    from p2uie_benchmarks.speed.setup import Setup, Subject
+    from p2uie_edge.models.resolve import resolve
+
+    runs = (
+        frames.python,
+        diffusion.network,
+        frames.busy,
+        files.photo,
+        files.folder,
+        files.video,
+        files.bag,
+        live.stream,
+        live.ros,
+    )
+    benchmarks = {run.__name__: run for run in runs}
+    if unknown := set(interface or ()) - set(benchmarks):
+        raise P2uieError(f"{unknown.pop()}: an interface is one of {', '.join(benchmarks)}")
+    if json_file:
+        options.check_new(json_file, ".json", overwrite)
+    sizes = [
+        options.parse_size(text) or (0, 0)
+        for text in size or (SIZES[2:3] if set(interface or ()) & set(LIVE) else SIZES)
+    ]
+    if not all(256 <= width <= LARGEST and 16 <= height <= LARGEST for width, height in sizes):
+        raise P2uieError(f"sizes run from 256x16 to {LARGEST}x{LARGEST}")
+    subjects = [Subject(name, runs_on, threads) for name in model or ["lite"] for runs_on in backend or ["auto"]]
+    slow = any(resolve(subject.model).kind == "diffusion" for subject in subjects)  # files would take it hours
+    about, results = machine.describe(), []
+    print(f"{about['board'] or about['cpu']}, {about['cores']} cores, {about['gpu'] or 'no GPU'}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        setup = Setup(subjects, footage or DEMO_CLIP, sizes, seconds, Path(scratch), peer or [])
+        for name in dict.fromkeys(interface or (QUICK[:2] if slow else QUICK)):
+            results += benchmarks[name](setup)
+    print(rows.table(results))
+    print("A dash is not measured. A row's baseline is the one above it that has no ratio.")
+    if json_file:
+        with atomic(json_file) as partial:
+            partial.write_text(json.dumps({"machine": about, "rows": results}, indent=2) + "\n")

@@ -1,0 +1,71 @@
+"""Baselines that do everything but enhance: `python -m p2uie_benchmarks.speed.plain KIND INPUT OUTPUT`."""
+
+from __future__ import annotations
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+
+def photo(source: str, output: str) -> None:
+    """With the product's own codec, which is faster than Pillow's and OpenCV's."""
+    import imagecodecs
+
+    Path(output).write_bytes(imagecodecs.jpeg8_encode(imagecodecs.jpeg8_decode(Path(source).read_bytes()), 95))
+
+
+def folder(source: str, output: str) -> None:
+    from p2uie_edge.correction.bands import cores
+
+    Path(output).mkdir(exist_ok=True)
+    with ThreadPoolExecutor(cores()) as pool:
+        list(pool.map(lambda path: photo(str(path), f"{output}/{path.name}"), Path(source).iterdir()))
+
+
+def video(source: str, output: str) -> None:
+    import av
+
+    with av.open(source) as reader, av.open(output, "w") as writer:
+        old = reader.streams.video[0]
+        new = writer.add_stream("libx264", old.average_rate, {"preset": "veryfast", "crf": "18"})
+        new.width, new.height, new.pix_fmt = old.width, old.height, old.pix_fmt
+        old.thread_type = new.thread_type = "AUTO"
+        for frame in reader.decode(old):
+            frame.pict_type = 0
+            writer.mux(new.encode(frame))
+        writer.mux(new.encode())
+
+
+def bag(source: str, output: str) -> None:
+    """Writes every image twice, as adding a topic does."""
+    from rosbags.rosbag2 import Reader, StoragePlugin, Writer
+
+    with Reader(source) as reader, Writer(output, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
+        (old,) = reader.connections
+        topics = [
+            writer.add_connection(name, old.msgtype, msgdef=old.msgdef.data, rihs01=old.digest) for name in ("/a", "/b")
+        ]
+        for _, time, data in reader.messages():
+            for topic in topics:
+                writer.write(topic, time, data)
+
+
+def stream(source: str, output: str) -> None:
+    from p2uie_edge.media.relay import relay
+    from p2uie_edge.media.stream import Sink, Source
+
+    relay(Source(source), Sink(output, None, False), lambda timed: timed, None)
+
+
+def ros(source: str, output: str) -> None:
+    import rclpy
+    from sensor_msgs.msg import Image
+
+    rclpy.init()
+    node = rclpy.create_node("republisher")
+    node.create_subscription(Image, source, node.create_publisher(Image, output, 5).publish, 3)
+    rclpy.spin(node)
+
+
+if __name__ == "__main__":
+    {run.__name__: run for run in (photo, folder, video, bag, stream, ros)}[sys.argv[1]](*sys.argv[2:])

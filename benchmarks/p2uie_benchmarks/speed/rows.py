@@ -1,0 +1,63 @@
+"""A benchmark's results: one row for each thing that was timed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+Row = dict[str, Any]
+_COLUMNS = {
+    "interface": "interface", "model": "model", "backend": "backend", "precision": "precision", "size": "size",
+    "mean_ms": "mean ms", "p50_ms": "p50", "p99_ms": "p99", "hz": "Hz", "cpu_ms": "CPU ms", "host_mb": "host MB",
+    "times_baseline_speed": "× baseline",
+}  # fmt: skip
+_UNSHOWN = {*_COLUMNS, "width", "height", "p95_ms", "baseline"}
+
+
+def row(interface: str, model: str, size: tuple[int, int], seconds: Sequence[float], **more: Any) -> Row:
+    ms = np.array(seconds) * 1e3
+    spread = {f"p{p}_ms": round(float(np.percentile(ms, p)), 3) for p in (50, 95, 99)}
+    about = {
+        "interface": interface,
+        "model": model,
+        "backend": None,
+        "precision": None,
+        "width": size[0],
+        "height": size[1],
+    }
+    return about | {"mean_ms": round(float(ms.mean()), 3), **spread, "hz": round(1e3 / float(ms.mean()), 2)} | more
+
+
+def against(baseline: Row, rows: list[Row]) -> list[Row]:
+    for other in rows:
+        other |= {
+            "baseline": baseline["model"],
+            "times_baseline_speed": round(baseline["mean_ms"] / other["mean_ms"], 3),
+        }
+    return [baseline, *rows]
+
+
+def table(rows: list[Row]) -> str:
+    def cell(value: Any) -> str:
+        return (
+            "-" if value is None else f"{value:.{2 if value < 100 else 0}f}" if isinstance(value, float) else str(value)
+        )
+
+    lines = [[*_COLUMNS.values(), "also"]]
+    for entry in rows:
+        also = ", ".join(
+            f"{key} {cell(value)}" for key, value in entry.items() if key not in _UNSHOWN and value is not None
+        )
+        lines.append(
+            [*(cell((entry | {"size": f"{entry['width']}x{entry['height']}"}).get(key)) for key in _COLUMNS), also]
+        )
+    return aligned(lines)
+
+
+def aligned(lines: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(text.ljust(width) for text, width in zip(line, widths, strict=True)).rstrip() for line in lines
+    )

@@ -1,0 +1,85 @@
+"""What every interface's benchmark is given."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from p2uie_benchmarks.machine import peak_megabytes
+from p2uie_edge import Enhancer, P2uieError
+from p2uie_edge.correction.frames import as_picture
+from p2uie_edge.media.samples import footage_in, frames_of
+from p2uie_edge.models.resolve import resolve
+
+FRAMES = 24
+
+
+@dataclass
+class Subject:
+    """A model on a backend."""
+
+    model: str
+    backend: str
+    threads: int | None
+
+    def load(self) -> Enhancer:
+        return Enhancer(self.model, self.backend, threads=self.threads)
+
+    def labels(self, backend: str | None = None) -> dict[str, Any]:
+        bundle, backend = resolve(self.model).bundle, backend or self.load().backend
+        if backend != "torch" and bundle:
+            return {"backend": backend, "precision": bundle.precision}
+        import torch
+
+        half = torch.cuda.is_available() and resolve(self.model).kind == "diffusion"
+        return {"backend": backend, "precision": "fp16" if half else "fp32"}
+
+    def options(self) -> list[str]:
+        return [
+            "--model",
+            self.model,
+            "--backend",
+            self.backend,
+            *["--threads", str(self.threads)] * bool(self.threads),
+        ]
+
+
+@dataclass
+class Setup:
+    subjects: list[Subject]
+    footage: Path
+    sizes: list[tuple[int, int]]
+    seconds: float | None  # for each measurement, where the user has said
+    scratch: Path
+    peers: list[Path] = field(default_factory=list)
+
+    def frames(self, size: tuple[int, int], count: int = FRAMES) -> list[np.ndarray]:
+        """BGR frames of the footage that play forward and back, so that they loop with no cut."""
+        source = (frame for path in footage_in([self.footage]) for _, _, frame in frames_of(path))
+        frames = [
+            cv2.resize(as_picture(frame)[..., ::-1], size, interpolation=cv2.INTER_CUBIC)
+            for frame in islice(source, count)
+        ]
+        return frames + frames[::-1]
+
+
+def run_python(*arguments: object) -> tuple[float, float | None]:
+    """Seconds and peak megabytes of a fresh process."""
+    started, peak = time.perf_counter(), None
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as child:
+        while child.poll() is None:
+            peak = peak_megabytes(child.pid) or peak
+            time.sleep(0.005)
+        if child.returncode and child.stderr:
+            raise P2uieError(f"a timed command failed: {child.stderr.read().decode().strip().splitlines()[-1:]}")
+    return time.perf_counter() - started, peak

@@ -1,0 +1,216 @@
+"""That the benchmarks measure and report rightly. How fast anything is, no test says."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+from helpers import P2UIE, dive, isolated, p2uie, read_frames, tool
+
+from p2uie_benchmarks import machine
+from p2uie_benchmarks.baselines import Peer
+from p2uie_benchmarks.quality import features
+from p2uie_benchmarks.quality.learned import average_rank
+from p2uie_benchmarks.quality.saliency import saliency
+from p2uie_benchmarks.quality.sets import LAYOUTS, find_sets
+from p2uie_benchmarks.quality.underwater import uciqe, uiqm
+from p2uie_edge import P2uieError
+
+
+def peer(path, shape="1, 3, h, w", body="Sqrt(x)"):
+    text = f'<ir_version: 9, opset_import: ["": 19]> peer (float[{shape}] x) => (float[a, b, c, d] y) {{ y = {body} }}'
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path
+
+
+def test_bench_covers_every_file_interface_with_no_torch(tmp_path):
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
+    options = (
+        "--size",
+        "320x240",
+        "--seconds",
+        0.1,
+        "--peer",
+        peer(tmp_path / "theirs.onnx"),
+        "--json",
+        tmp_path / "a.json",
+    )
+    table = p2uie("bench", *options, env={"PYTHONPATH": str(tmp_path)}).stdout
+    result = json.loads((tmp_path / "a.json").read_text())
+    ours = {row["interface"]: row for row in result["rows"] if row["model"] == "lite"}
+    assert list(ours) == ["python", "busy", "photo", "folder", "video", "bag"]
+    for row in ours.values():
+        baseline = next(
+            r for r in result["rows"] if (r["interface"], r["model"]) == (row["interface"], row["baseline"])
+        )
+        assert row["times_baseline_speed"] == pytest.approx(baseline["mean_ms"] / row["mean_ms"], abs=1e-3)
+        assert row["backend"] == "onnx"
+    assert {"p50_ms", "p99_ms", "startup_s", "host_mb", "apply_ms", "model_ms", "cpu_ms"} < set(ours["python"])
+    assert result["machine"]["versions"]["numpy"] == np.__version__
+    assert "theirs.onnx" in table
+
+
+def test_bench_gives_a_diffusion_model_table_9(checkpoint, bundle, tmp_path):
+    p2uie(
+        "bench",
+        "--model",
+        checkpoint,
+        "--model",
+        bundle,
+        "--interface",
+        "network",
+        "--seconds",
+        0.1,
+        "--json",
+        tmp_path / "a.json",
+    )
+    plain, folded, exported = json.loads((tmp_path / "a.json").read_text())["rows"]
+    assert 0.5 < plain["parameters_m"] < 5
+    assert plain["multiply_adds_g"] > 0
+    assert (folded["baseline"], exported["precision"], exported["width"]) == ("plain diffusers", "fp16", 64)
+
+
+def test_bench_follows_frames_through_a_stream(tmp_path):
+    options = "--interface", "stream", "--size", "320x180", "--seconds", 1, "--json", tmp_path / "a.json"
+    subprocess.run(isolated([*P2UIE, "bench", *options]), check=True)
+    rows = json.loads((tmp_path / "a.json").read_text())["rows"]
+    assert [(row["model"], row["hz"] + row["lost"]) for row in rows] == [("plain relay", 30), ("lite", 30)]
+
+
+@pytest.mark.parametrize(("shape", "body"), [("1, h, w, 3", "Sqrt(x)"), ("1, 3, h, w", "GlobalMaxPool(x)")])
+def test_a_peer_of_the_wrong_shape_is_named(tmp_path, shape, body):
+    with pytest.raises(P2uieError, match=r"odd\.onnx.*a peer maps"):
+        Peer(peer(tmp_path / "odd.onnx", shape, body), 1)
+
+
+def test_a_jetsons_sensors_are_read(tmp_path):
+    rail = "bus/i2c/drivers/ina3221/1-0040/hwmon/hwmon1"
+    files = {f"{rail}/in1_label": "VDD_IN", f"{rail}/in1_input": 5000, f"{rail}/curr1_input": 1500}
+    files |= {f"class/thermal/thermal_zone{index}/temp": value for index, value in enumerate([48500, "", 51250])}
+    assert machine.sensors(tmp_path) == {}
+    for name, value in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{value}\n")
+    assert machine.sensors(tmp_path) == {"temperature_c": 51.25, "power_w": 7.5}
+
+
+def test_uiqm_and_uciqe_by_hand():
+    flat = np.full((32, 32, 3), (10, 40, 100), np.uint8)  # red - green = 60, and yellow - blue = 60
+    assert uiqm(flat) == pytest.approx(0.0282 * -0.0268 * 60 * 2**0.5)
+    stripes = np.tile(np.uint8([50, 150])[None, :, None], (32, 16, 3))  # Sobel sees none; Michelson contrast is 0.5
+    assert uiqm(stripes) == pytest.approx(3.5753 * 0.5 * np.log(2))
+    assert uciqe(np.uint8((stripes > 100) * 255)) == pytest.approx(0.2745, abs=1e-3)
+    assert uciqe(np.full((8, 8, 3), (0, 0, 255), np.uint8)) == pytest.approx(
+        0.2576 * 104.55 / np.hypot(104.55, 53.24), abs=1e-3
+    )
+
+
+def test_equation_18():
+    assert average_rank([{"a": 3, "b": 2, "c": 1}, {"a": 5, "b": 9, "c": 5}]) == {"a": 1.75, "b": 1.5, "c": 2.75}
+
+
+def test_saliency_finds_the_object():
+    picture = np.random.default_rng(0).normal((140, 110, 30), 3, (200, 200, 3)).astype(np.uint8)
+    picture[70:130, 60:120] = 40, 90, 220
+    salient = saliency(picture)
+    assert salient[80:120, 70:110].mean() > 0.8 > 0.1 > salient[:50].mean()
+
+
+def test_flicker_sees_pumping_but_not_contrast():
+    frames = [dive(320, 180, index) // 2 for index in range(10)]
+    flicker = features.Flicker(frames)
+    assert flicker([frame * 2 for frame in frames]) == pytest.approx(flicker(frames), rel=1e-3)
+    assert flicker([frame + 4 * (index % 2) for index, frame in enumerate(frames)]) > 5 * flicker(frames)
+
+
+def put(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, pixels)[1])
+
+
+@pytest.mark.parametrize(("raw", "truth"), LAYOUTS)
+def test_references_are_found_and_an_unmatched_one_is_named(tmp_path, raw, truth):
+    for name in f"{raw}/1.jpg", f"{raw}/2.jpg", f"{truth}/1.png":
+        put(tmp_path / name, dive())
+    with pytest.raises(P2uieError, match=r"2\.jpg.* no reference"):
+        find_sets(tmp_path, None)
+    put(tmp_path / truth / "2.png", dive())
+    assert [path.name for path in find_sets(tmp_path, None)[0].references.values()] == ["1.png", "2.png"]
+    put(tmp_path / truth / "3.png", dive())
+    with pytest.raises(P2uieError, match=r"3\.png.* no photo"):
+        find_sets(tmp_path, None)
+
+
+def test_the_report_in_a_real_browser(tmp_path):
+    name, raw = '<b id="mine">a&b.png', dive(256, 256) // 2
+    for folder, offset in ("set/raw", 0), ("set/ref", 10), ("theirs", 9):
+        put(tmp_path / folder / name, raw + offset)
+    options = "--outputs", "<i>them=theirs", "--metric", "no_such_metric", "--json", "a.json"
+    assert "no_such_metric is missing" in p2uie("evaluate", "set", *options, cwd=tmp_path).stdout
+    figures = json.loads((tmp_path / "a.json").read_text())["sets"]["set"]
+    assert [figures[method]["psnr"] for method in ("raw", "<i>them")] == pytest.approx([28.13, 48.13], abs=0.01)
+    assert figures["lite"]["turned_matches"] > 0.8 * figures["lite"]["sift_features"] > figures["raw"]["sift_features"]
+
+    probe = """<script>onload = () => {
+        const slider = document.querySelector("input");
+        slider.value = 20;
+        slider.dispatchEvent(new Event("input", { bubbles: true }));
+        document.body.textContent = JSON.stringify([
+            document.querySelectorAll("b, i").length, document.querySelector("figcaption").textContent.startsWith("<b"),
+            [...document.images].filter(image => image.naturalWidth && image.src.startsWith("data:")).length,
+            getComputedStyle(document.querySelector(".pair img + img")).clipPath]);
+    }</script>"""
+    (tmp_path / "probed.html").write_text((tmp_path / "report.html").read_text() + probe)
+    tool("chromium", "--version")
+    browser = [
+        shutil.which("chromium"),
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-background-networking",
+    ]
+    browser += [f"--user-data-dir={tmp_path}/profile", "--dump-dom", (tmp_path / "probed.html").as_uri()]
+    page = subprocess.run(isolated(browser), capture_output=True, text=True).stdout
+    assert json.loads(re.search(r"<body>(.*?)</body>", page)[1]) == [0, True, 9, "inset(0px 0px 0px 20%)"]
+
+
+def test_real_footage_is_reconstructed(tmp_path, data):
+    for index, frame in enumerate(read_frames(data / "dev/clips/coral_reef_1080p.mp4", 180)[::30]):
+        put(tmp_path / f"survey/{index}.png", cv2.resize(frame, (480, 270), interpolation=cv2.INTER_AREA))
+    output = p2uie("evaluate", "survey", "--ordered", "--json", "a.json", cwd=tmp_path).stdout
+    for figures in json.loads((tmp_path / "a.json").read_text())["sets"]["survey"].values():
+        assert figures["registered"] >= 4
+        assert figures["points"] > 100
+        assert figures["reprojection_px"] < 1.5 < figures["track_length"]
+    assert "lite does not help with" in output  # clear water gains little
+
+
+def test_a_turbid_video_gains_inliers(tmp_path, data):
+    p2uie("evaluate", data / "dev/clips/green_660.mp4", "--frames", 21, "--no-colmap", "--json", "a.json", cwd=tmp_path)
+    (figures,) = json.loads((tmp_path / "a.json").read_text())["sets"].values()
+    assert figures["lite"]["orb_sensitive_inliers"] > 1.3 * figures["raw"]["orb_sensitive_inliers"]
+    assert figures["lite"]["flicker_percent"] < figures["CLAHE"]["flicker_percent"]
+
+
+def test_an_empty_folder_is_named(tmp_path):
+    (tmp_path / "empty").mkdir()
+    assert "empty: no photos" in p2uie("evaluate", "empty", cwd=tmp_path, code=1).stderr
+
+
+@pytest.mark.full_size
+def test_pyiqa_is_wired_in(tmp_path):
+    """By hand, with the iqa extra: it needs torchvision, and so another build of torch."""
+    subprocess.run([sys.executable, "-c", "import pyiqa"], check=True)
+    put(tmp_path / "set/a.png", dive(256, 256))
+    p2uie("evaluate", "set", "--metric", "entropy", "--paper-protocol", "--json", "a.json", cwd=tmp_path)
+    result = json.loads((tmp_path / "a.json").read_text())
+    counts = np.bincount(cv2.cvtColor(dive(256, 256), cv2.COLOR_BGR2GRAY).ravel()) / 256**2
+    assert result["sets"]["set"]["raw"]["entropy"] == pytest.approx(
+        -(counts[counts > 0] * np.log2(counts[counts > 0])).sum(), abs=0.3
+    )
+    assert result["average_rank"]["raw"] == 3

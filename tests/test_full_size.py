@@ -1,0 +1,38 @@
+"""The paper's model at its real size, with the real VAE and a seeded UNet: `pytest -m full_size -s`."""
+
+import pytest
+import torch
+from diffusion_models import FULL, REAL_VAE, write_checkpoint
+from helpers import dive
+
+from p2uie_benchmarks.speed.plain_diffusers import PlainPipeline
+from p2uie_edge.models.resolve import resolve
+from p2uie_edge.networks.load import load_networks
+from p2uie_training.config import load_config
+from p2uie_training.run import train
+
+pytestmark = pytest.mark.full_size
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    return write_checkpoint(tmp_path_factory.mktemp("full"), FULL, REAL_VAE)
+
+
+def test_the_folded_model_matches_plain_diffusers(full):
+    image, plain = torch.from_numpy(dive(256, 256)).permute(2, 0, 1)[None] / 255, PlainPipeline(full)
+    before = plain.checkpoint.unet.num_parameters() + plain.checkpoint.vae.num_parameters()
+    folded = torch.nn.Sequential(*load_networks(resolve(full)).parts.values())
+    with torch.no_grad():
+        error = (folded(image) - plain(image)).abs().max() * 255
+    after = sum(parameter.numel() for parameter in folded.parameters())
+    print(f"{before / 1e6:.2f} M parameters fold to {after / 1e6:.2f} M, and differ by {error:.4f} levels at most")
+    assert round(before / 1e6, 1) == 949.6
+    assert error < 1
+
+
+def test_one_optimiser_step(full, tmp_path, data):
+    step = [f"pretrained={full}", "size=256", "color={steps: 1, accumulate: 1}", "check_batches=1", "workers=0"]
+    model = train(load_config("paper", step), "color", data / "train", tmp_path)
+    before, after = (PlainPipeline(folder).checkpoint.unet.conv_out.weight for folder in (full, model))
+    assert 0 < (after - before).abs().max() < 1e-6
