@@ -12,6 +12,7 @@ import numpy as np
 from p2uie_edge.backends import open_runner
 from p2uie_edge.correction import THUMBNAIL, Correction
 from p2uie_edge.correction.bands import Bands, cores
+from p2uie_edge.correction.bars import without_bars
 from p2uie_edge.correction.fit import fit
 from p2uie_edge.correction.frames import Frame, Packed, Yuv
 from p2uie_edge.correction.steady import Steadier
@@ -75,7 +76,7 @@ class Enhancer:
         self.model_runs = 0
         self._bands = Bands(threads or min(cores(), APPLY_THREADS))
         self._steadier = Steadier()
-        self._worker = ThreadPoolExecutor(1, "p2uie-model") if background and not self._lite else None
+        self._worker, self._background = ThreadPoolExecutor(1, "p2uie-model"), background and not self._lite
         self._running: Future[Correction] | None = None
 
     @property
@@ -111,20 +112,13 @@ class Enhancer:
         source, steadier = as_frame(frame), self._steadier
         thumbnail = source.thumbnail(THUMBNAIL, THUMBNAIL)
         steadier.advance(thumbnail, source.size, timestamp)
-        if self._running and self._running.done():
-            finished, self._running = self._running, None
-            steadier.absorb(finished.result())
-        if not self._running and self._due():
-            steadier.anchor()
-            image = thumbnail if self._lite else self._model_input(source)
-            if self._worker:
-                self._running = self._worker.submit(self._predict, image)
-            else:
-                try:
-                    steadier.absorb(self._predict(image))
-                except BaseException:
-                    steadier.reset()  # or the frames until the next run would pass as enhanced
-                    raise
+        try:
+            self._collect()
+            if not self._running and self._due():
+                self._look(thumbnail if self._lite else self._model_input(source))
+        except BaseException:
+            steadier.reset()  # or the frames until the next run would pass as enhanced
+            raise
         return steadier.current()
 
     def apply(self, frame: AnyFrame, correction: Correction) -> AnyFrame:
@@ -140,9 +134,26 @@ class Enhancer:
 
     def close(self) -> None:
         """Waits for the model and frees its memory."""
-        if self._worker:
-            self._worker.shutdown()
+        self._worker.shutdown()
         self._runner.close()
+
+    def _look(self, image: np.ndarray) -> None:
+        # A routine look of lite's runs beside this frame and is collected at the next, so no frame waits for it.
+        routine = self._lite and self._steadier.anchored and not self._steadier.stale
+        self._steadier.anchor()
+        if self._background or routine:
+            self._looking_at = image
+            self._running = (
+                self._worker.submit(self._predict, image) if self._background or self._bands.threads > 1 else Future()
+            )
+        else:
+            self._steadier.absorb(self._predict(image))
+
+    def _collect(self) -> None:
+        if self._running and (self._lite or self._running.done()):
+            running, self._running = self._running, None
+            # If no thread has taken it up, it is done here.
+            self._steadier.absorb(self._predict(self._looking_at) if running.cancel() else running.result())
 
     def _due(self) -> bool:
         steadier = self._steadier
@@ -164,4 +175,7 @@ class Enhancer:
         return np.ascontiguousarray(self._run(image)[0][0].transpose(1, 2, 0))
 
     def _predict(self, image: np.ndarray) -> Correction:
+        return without_bars(self._ask, image)
+
+    def _ask(self, image: np.ndarray) -> Correction:
         return Correction.from_lite(*self._run(image)) if self._lite else fit(image, self._picture(image))

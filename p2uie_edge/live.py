@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from p2uie_edge.correction import Correction
-from p2uie_edge.correction.frames import Packed, Yuv
+from p2uie_edge.correction.frames import Yuv
 from p2uie_edge.enhancer import Enhancer
 from p2uie_edge.errors import reason
 from p2uie_edge.stereo import Stereo
@@ -59,7 +59,8 @@ def _compile(enhancer: Enhancer, video: bool) -> None:
     for dtype, bits in (np.uint8, 8), (np.uint16, 10):
         plane = np.zeros((8, 8), dtype)
         planar = Yuv((plane,) * 3, 8, (0.3, 0.1), bits, True)
-        for frame in [planar] if video else [Packed(plane), Packed(np.dstack([plane] * 3))]:
+        frames: list[Any] = [planar] if video else [plane, np.dstack([plane] * 3)]
+        for frame in frames:
             enhancer.apply(frame, Correction.identity())
 
 

@@ -168,3 +168,11 @@ def test_the_real_vae_survives_on_real_photos(tmp_path, data, precision, target,
         scores.append([reference.psnr(*(reference.rendered(image, o, fit) for o in both)) for fit in (False, True)])
     print(f"{precision} for {target}, dB direct and guided: mean {np.mean(scores, 0)}, worst {np.min(scores, 0)}")
     assert (np.mean(scores, axis=0) >= (direct, guided)).all()
+
+
+def test_lite_survives_true_fp16_arithmetic(tmp_path):
+    bundle = export("lite", tmp_path / "b", "fp16")
+    image = np.float32(dive(128, 128)[None, ..., ::-1].transpose(0, 3, 1, 2) / 255 * 0.3 + 0.3)  # very turbid
+    rounded = ReferenceEvaluator(str(bundle.folder / "lite.onnx")).run(None, {"input": image})
+    exact = OnnxRunner(resolve("lite").bundle).run(image)
+    assert reference.psnr(*(reference.rendered(image, outputs) for outputs in (rounded, exact))) > 45

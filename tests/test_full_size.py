@@ -1,11 +1,14 @@
 """The paper's model at its real size, with the real VAE and a seeded UNet: `pytest -m full_size -s`."""
 
+import numpy as np
 import pytest
 import torch
-from diffusion_models import FULL, REAL_VAE, write_checkpoint
+from diffusion_models import FULL, REAL_VAE, pass_through, write_checkpoint
 from helpers import dive
 
 from p2uie_benchmarks.speed.plain_diffusers import PlainPipeline
+from p2uie_edge.media.samples import sample_images
+from p2uie_edge.models.reference import psnr
 from p2uie_edge.models.resolve import resolve
 from p2uie_edge.networks.load import load_networks
 from p2uie_training.config import load_config
@@ -36,3 +39,19 @@ def test_one_optimiser_step(full, tmp_path, data):
     model = train(load_config("paper", step), "color", data / "train", tmp_path)
     before, after = (PlainPipeline(folder).checkpoint.unet.conv_out.weight for folder in (full, model))
     assert 0 < (after - before).abs().max() < 1e-6
+
+
+def test_the_real_vae_survives_fp16_activations(tmp_path, data):
+    """ONNX Runtime rounds only the weights, so here every layer's output is rounded too."""
+    folder = write_checkpoint(tmp_path, vae=REAL_VAE, change=pass_through)
+    exact, rounded = (torch.nn.Sequential(*load_networks(resolve(folder)).parts.values()) for _ in range(2))
+    for layer in rounded.half().float().modules():
+        if not list(layer.children()):
+            layer.register_forward_hook(lambda _, __, output: output.half().float())
+    images = (
+        torch.from_numpy(np.stack(sample_images([data / "dev/pairs/raw"], 2, (256, 256)))).permute(0, 3, 1, 2) / 255
+    )
+    with torch.no_grad():
+        score = psnr(exact(images).numpy(), rounded(images).numpy())
+    print(f"{score:.1f} dB with every activation in FP16")
+    assert score >= 45

@@ -161,3 +161,17 @@ def test_a_bad_file_gets_one_line(tmp_path, capsys, name, content, cause):
     assert name in line
     assert cause in line
     assert not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize(
+    ("write", "cause"),
+    [
+        (lambda path: Image.fromarray(rgb()).convert("CMYK").save(path), "CMYK"),
+        (lambda path: tifffile.imwrite(path, np.float32(rgb()[..., 0])), "not supported"),
+        (lambda path: tifffile.imwrite(path, np.stack([rgb()] * 2)), "several pictures"),
+    ],
+)
+def test_unusual_pixels_are_refused_by_name(tmp_path, capsys, write, cause):
+    write(tmp_path / "a.tif")
+    assert enhance(tmp_path / "a.tif", output=None) == 1
+    assert cause in capsys.readouterr().err

@@ -92,7 +92,7 @@ def test_files_with_no_times_or_no_room_for_h264_become_mp4(tmp_path, name):
     assert np.diff(times(enhanced(source, "out.mp4"))) == pytest.approx(np.full(29, 1 / 30), abs=2e-3)
 
 
-def test_subtitles_chapters_time_and_place_are_kept_or_named(tmp_path, capsys):
+def test_subtitles_time_and_place_are_kept_or_named(tmp_path, capsys):
     (tmp_path / "a.srt").write_text("1\n00:00:00,100 --> 00:00:00,600\nDepth 12 m\n")
     about = "-metadata", "creation_time=2024-05-06T07:08:09Z", "-metadata", "location=+12.5000-061.2500/"
     source = make(
@@ -217,3 +217,11 @@ def test_compare_is_before_beside_after(tmp_path):
     both = colours(enhanced(source, compare=True)).reshape(10, 96, 2, 160, 3)
     assert difference(both[:, :, 0].reshape(-1, 3), colours(source)).mean() < 3
     assert difference(both[:, :, 1], both[:, :, 0]).mean() > 10
+
+
+def test_chapters_are_kept(tmp_path):
+    (tmp_path / "a.txt").write_text(";FFMETADATA1\n[CHAPTER]\nTIMEBASE=1/10\nSTART=0\nEND=5\ntitle=Descent\n")
+    for name in "a.mp4", "a.mkv":
+        output = enhanced(make(tmp_path / name, inputs=["-i", tmp_path / "a.txt"]))
+        (chapter,) = probe(output, "-show_chapters")["chapters"]
+        assert (chapter["tags"]["title"], chapter["end_time"]) == ("Descent", "0.500000")

@@ -36,7 +36,12 @@ class Peer:
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise P2uieError(f"{path}: not a model that ONNX Runtime loads ({reason(error)})") from error
         inputs = self._session.get_inputs()
-        if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].type != "tensor(float)":
+        if (
+            len(inputs) != 1
+            or len(inputs[0].shape) != 4
+            or inputs[0].shape[3] == 3
+            or inputs[0].type != "tensor(float)"
+        ):
             raise P2uieError(f"{path}: it takes {[(i.type, i.shape) for i in inputs]}, but {self.RULE}")
         self._name, self._shape = inputs[0].name, inputs[0].shape
         self(np.zeros((64, 64, 3), np.uint8))

@@ -44,11 +44,12 @@ def _lower(plain: Path, samples: list[np.ndarray], precision: str, target: str, 
     kept = half.overflowing(model.graph, seen) if in_half else set()
     if kept:
         log.info("  %d nodes would overflow FP16, and stay in FP32", len(kept))
+    exact = half.delicate(model.graph) | (half.attention_scores(model.graph) if upcast else set())
     if precision == "int8":
         log.info("  %d layers run in INT8", int8.quantise(model.graph, seen, target, kept))
     if in_half:
         model.graph.sort()
-        half.to_half(model.graph, kept | (half.attention_scores(model.graph) if upcast else set()))
+        half.to_half(model.graph, kept | exact)
     return model
 
 

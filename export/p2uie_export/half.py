@@ -25,6 +25,19 @@ def overflowing(graph: ir.Graph, ranges: Ranges) -> set[ir.Node]:
     return {node for node in graph if any(map(large, [*node.inputs, *node.outputs]))}
 
 
+def delicate(graph: ir.Graph) -> set[ir.Node]:
+    """What needs FP32's digits whatever its range: normalisations, which square and sum their input in its own
+    type, and the colour arithmetic before the first convolution and after the last."""
+    after_one, before_one = set[ir.Node](), set[ir.Node]()
+    for node in graph:
+        if node.op_type == "Conv" or after_one.intersection(node.predecessors()):
+            after_one.add(node)
+    for node in reversed(graph):
+        if node.op_type == "Conv" or before_one.intersection(node.successors()):
+            before_one.add(node)
+    return {node for node in graph if "Normalization" in node.op_type} | (set(graph) - (after_one & before_one))
+
+
 def attention_scores(graph: ir.Graph) -> set[ir.Node]:
     """Every softmax and the nodes back to the product that it weighs: what `upcast_attention` means."""
     found = set()
@@ -40,7 +53,7 @@ def attention_scores(graph: ir.Graph) -> set[ir.Node]:
 def to_half(graph: ir.Graph, kept: set[ir.Node]) -> None:
     """Every node but the `kept` ones computes in FP16. The graph's inputs and outputs stay FP32."""
     nodes = [node for node in graph if node.op_type != "Constant"]
-    floats = {value for node in nodes for value in [*node.inputs, *node.outputs] if is_float(value)}
+    floats = {value for node in nodes for value in [*node.inputs, *node.outputs] if value and is_float(value)}
     converted: dict[ir.Value, ir.Value] = {}
 
     def as_type(value: ir.Value, dtype: ir.DataType) -> ir.Value:

@@ -16,7 +16,9 @@ from numpy import ndarray
 from p2uie_edge.correction import REACH, SHOULDER, TOE
 
 Rgb = tuple[float, float, float]
-ZERO, HALF, ONE, SHARE, LOWEST, HIGHEST = np.float32([0, 0.5, 1, REACH, REACH * TOE, REACH * SHOULDER])
+_SINGLES: Any = np.array([0, 0.5, 1, REACH, REACH * TOE, REACH * SHOULDER], np.float32)
+ZERO, HALF, ONE, SHARE, LOWEST, HIGHEST = _SINGLES
+STRIDE = 64  # pixels. Each cell is widened by whole strides, which vectorise; the next cell overwrites the excess.
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
 _inline = njit(forceinline=True, **_OPTIONS)
 
@@ -36,10 +38,10 @@ def _between(at: int, size: int, cells: int) -> tuple[int, float]:
 
 
 @_inline
-def _widen(grid: ndarray, cell: int, ramps: ndarray) -> None:
+def _widen(grid: ndarray, cell: int, width: int, ramps: ndarray) -> None:
     """Fill `ramps` with row `cell` of the grid at full width, then with the steps to the next row."""
     rows, columns, planes = grid.shape
-    width, below = ramps.shape[1], min(cell + 1, rows - 1)
+    below = min(cell + 1, rows - 1)
     scale, start = float32(columns / width), 0
     for left in range(columns):
         right = min(left + 1, columns - 1)
@@ -48,8 +50,8 @@ def _widen(grid: ndarray, cell: int, ramps: ndarray) -> None:
         for plane in range(planes):
             a, b = grid[cell, left, plane], grid[cell, right, plane]
             c, d = grid[below, left, plane] - a, grid[below, right, plane] - b
-            tops, steps = ramps[plane, start:stop], ramps[planes + plane, start:stop]
-            for x in range(stop - start):
+            tops, steps = ramps[plane, start:], ramps[planes + plane, start:]
+            for x in range(-((start - stop) // STRIDE) * STRIDE):
                 across = max(first + float32(int32(x)) * scale, ZERO)
                 tops[x] = a + across * (b - a)
                 steps[x] = c + across * (d - c)
@@ -93,11 +95,11 @@ def colour(
     """`source` and `out` are (height, 3 * width)."""
     height, width = source.shape[0], source.shape[1] // 3
     mix, most, amount = _rows_of(matrix), float32(white), float32(strength)
-    ramps, widened = np.empty((12, width), np.float32), -1
+    ramps, widened = np.empty((12, width + STRIDE), np.float32), -1
     for y in range(top, end):
         cell, down = _between(y, height, len(grid))
         if cell != widened:
-            _widen(grid, cell, ramps)
+            _widen(grid, cell, width, ramps)
             widened = cell
         row, new = source[y], out[y]
         for x in range(width):
@@ -112,11 +114,11 @@ def colour(
 def grey(source: ndarray, out: ndarray, grid: ndarray, white: float, strength: float, top: int, end: int) -> None:
     height, width = source.shape
     most, amount = float32(white), float32(strength)
-    ramps, widened = np.empty((4, width), np.float32), -1
+    ramps, widened = np.empty((4, width + STRIDE), np.float32), -1
     for y in range(top, end):
         cell, down = _between(y, height, len(grid))
         if cell != widened:
-            _widen(grid, cell, ramps)
+            _widen(grid, cell, width, ramps)
             widened = cell
         row, new = source[y], out[y]
         for x in range(width):
@@ -153,7 +155,7 @@ def yuv(
     sub = 1 if len(source[1]) == height else 2
     decode, encode, mix = _rows_of(to_rgb), _rows_of(from_rgb), _rows_of(matrix)
     zero_y, zero_c, limit, share = zero[0], zero[1], float32(most), float32(1 / sub**2)
-    ramps, widened = np.empty((12, width), np.float32), -1
+    ramps, widened = np.empty((12, width + STRIDE), np.float32), -1
     chroma, moved = np.empty((2, width), np.float32), np.empty((2, width), np.float32)
     for line in range(top, end):
         for c in range(2):
@@ -170,7 +172,7 @@ def yuv(
             y = sub * (line - line % field_step) + line % field_step + i * field_step
             cell, down = _between(y, height, len(grid))
             if cell != widened:
-                _widen(grid, cell, ramps)
+                _widen(grid, cell, width, ramps)
                 widened = cell
             row, new = source[0][y], out[0][y]
             for x in range(width):

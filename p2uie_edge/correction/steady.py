@@ -83,7 +83,7 @@ class Steadier:
             return False
         self.age, self.frames = self.age + self._elapsed, self.frames + 1
         swing = cv2.GaussianBlur(cells - _move(self._calm, sources), (0, 0), 2)
-        self._pumping = swing * math.exp(-self._elapsed / CALM) / (1 + (swing / PUMPING) ** 4)
+        self._pumping = swing * math.exp(-self._elapsed / CALM) / (1 + np.square(np.square(swing / PUMPING)))
         self._calm = cells - self._pumping
         if self._origin is not None:
             self._origin = _move(self._origin, sources)

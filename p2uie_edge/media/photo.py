@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from p2uie_edge.atomic import atomic
 from p2uie_edge.correction.frames import MAX_PIXELS, Packed
@@ -54,7 +54,7 @@ def _decode_tiff(header: Image.Image, data: bytes) -> np.ndarray:
     return _decode_plainly(copy)
 
 
-def _decode(header: Image.Image, data: bytes, pixels_at: int) -> np.ndarray:
+def _decode(header: ImageFile.ImageFile, data: bytes, pixels_at: int) -> np.ndarray:
     if header.mode in ("CMYK", "LAB", "F"):
         raise P2uieError(f"{header.mode} pixels are not supported: convert it to RGB")
     if header.format in ("JPEG", "MPO"):

@@ -64,7 +64,7 @@ def as_yuv(frame: av.VideoFrame) -> Yuv:
     """A view of a `planar` frame's memory."""
     bits = _bits(frame)
     dtype = np.uint16 if bits > 8 else np.uint8
-    planes = tuple(np.frombuffer(plane, dtype).reshape(plane.height, -1) for plane in frame.planes)
+    planes = tuple(np.frombuffer(plane, dtype).reshape(plane.height, -1) for plane in frame.planes)  # type: ignore[call-overload]
     weights = LUMA_WEIGHTS[colour_matrix(frame)]
     return Yuv(planes, frame.width, weights, bits, frame.color_range == FULL, frame.interlaced_frame)
 

@@ -16,8 +16,11 @@ def weights_of(prefix: str) -> list[str]:
     return [f"{prefix}config.json", f"{prefix}diffusion_pytorch_model.safetensors"]
 
 
-def locate(repository: str, files: list[str]) -> Path:
-    """The folder that holds `files`: `repository` itself, or the Hugging Face repository of that name."""
+def locate(repository: str, files: list[str], together: dict[str, list[str]] | None = None) -> Path:
+    """The folder that holds `files`: `repository` itself, or the Hugging Face repository of that name.
+
+    `together` lists everything that a model needs, where that spans repositories.
+    """
     if Path(repository).is_dir():
         return Path(repository)
     paths = [try_to_load_from_cache(repository, name) for name in files]
@@ -26,9 +29,12 @@ def locate(repository: str, files: list[str]) -> Path:
         try:
             paths = [hf_hub_download(repository, name) for name in files]
         except Exception as error:  # the hub, its HTTP library and the disk each raise their own
+            wanted = together or {repository: files}
+            commands = " && ".join(
+                f"hf download {name} {' '.join(them)} --local-dir DIR" for name, them in wanted.items()
+            )
             raise P2uieError(
-                f"could not download {repository} ({reason(error)}). On a machine with internet run "
-                f"`hf download {repository} {' '.join(files)} --local-dir DIR`, copy DIR here and give it in place "
-                "of the name; for 'paper', put the files of both of its repositories into one DIR"
+                f"could not download {repository} ({reason(error)}). On a machine with internet run `{commands}`, "
+                "copy DIR here, and give its path in place of the name"
             ) from error
     return Path(str(paths[0])).parents[files[0].count("/")]

@@ -40,7 +40,7 @@ def main() -> None:
             seen = underwater(1.3 * clean, nrer, torch.tensor(1.0), distance * (1.4 - 0.5 * along), veil)
             centre = 370 + 25 * math.sin(5 * along), 235 + 20 * along
             camera = cv2.getRotationMatrix2D(centre, 2 * math.sin(4 * along), 0.98 + 0.25 * along)
-            camera[:, 2] += WIDTH / 2 - centre[0], HEIGHT / 2 - centre[1]
+            camera[:, 2] += np.array([WIDTH, HEIGHT]) / 2 - centre
             view = cv2.warpAffine(seen[0].permute(1, 2, 0).numpy(), camera, (WIDTH, HEIGHT), flags=cv2.INTER_CUBIC)
             pixels = (255 * view + noise.normal(0.5, 1, view.shape)).clip(0, 255).astype(np.uint8)
             frame = planar(av.VideoFrame.from_ndarray(pixels, "rgb24"))

@@ -11,7 +11,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.networks.diffusion import Checkpoint, Decoder, Encoder, load_checkpoint, load_vae, locate_base
+from p2uie_edge.networks.diffusion import (
+    OTHER_FILES,
+    UNET_FILES,
+    Checkpoint,
+    Decoder,
+    Encoder,
+    load_checkpoint,
+    load_vae,
+)
+from p2uie_edge.networks.hub import locate
 from p2uie_training.batch import Batch, masked_mean
 from p2uie_training.config import Config, Stage
 
@@ -45,7 +54,7 @@ class DiffusionLearner(nn.Module):
     def __init__(self, config: Config, stage: Stage, start: Path | None) -> None:
         super().__init__()
         if start or config.pretrained:
-            folder = start or locate_base(config.pretrained, with_unet=True)
+            folder = start or locate(config.pretrained, UNET_FILES + OTHER_FILES)
             self.checkpoint = load_checkpoint(folder, config.vae or None, base=True)
         else:
             self.checkpoint = seeded_checkpoint(config.unet, config.vae)

@@ -122,7 +122,7 @@ class Trainer:
             while self.done < stage.steps:
                 loss = self._step(batches)
                 self.done += 1
-                if main:
+                if curves:
                     curves.add_scalar("loss/training", loss, self.done)
                 if main and (self.done % self.config.check_every == 0 or self.done == stage.steps):
                     seconds = time.perf_counter() - since

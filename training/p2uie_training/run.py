@@ -7,6 +7,7 @@ import logging
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
@@ -22,11 +23,11 @@ log = logging.getLogger(__name__)
 
 def _essence(config: Config, name: str) -> Config:
     """What decides a stage's weights."""
-    others = {other: Stage() for other in STAGES if other != name}
+    others: dict[str, Any] = {other: Stage() for other in STAGES if other != name}
     masks = replace(Config().masks, use=config.masks.use)
     return replace(
         config, workers=0, check_every=1, check_batches=1, gradient_checkpointing=False, masks=masks, **others
-    )  # type: ignore[arg-type]
+    )
 
 
 def _finished(config: Config, name: str, run: Path) -> bool:

@@ -120,7 +120,7 @@ class Evaluation:
 
     def photos(self, group: Set, progress: Progress) -> Result:
         result, scores, others = Result(str(group.path), len(group.photos)), defaultdict(list), self.others(group)
-        shown, clips = evenly(group.photos, EXAMPLES), defaultdict(list)
+        shown, clips = evenly(group.photos, EXAMPLES), defaultdict[str, list[np.ndarray]](list)
         for index, photo in enumerate(group.photos):
             raw = next(read(photo))[1]
             raw = cv2.resize(raw, PAPER_INPUT) if self.paper_protocol else raw

@@ -51,7 +51,7 @@ def take_turns(methods: list[Method], frames: list[Any], seconds: float) -> list
 
 def _stages(enhancer: Enhancer, frames: list[np.ndarray], seconds: float) -> dict[str, float]:
     """Mean milliseconds a frame in each stage. A frame on which the model ran shows its cost."""
-    spent, ran, end = [], [], time.perf_counter() + seconds
+    spent, ran, end = list[np.ndarray](), [], time.perf_counter() + seconds
     enhancer.reset()
     for frame in cycle(frames):
         runs, marks = enhancer.model_runs, [time.perf_counter()]

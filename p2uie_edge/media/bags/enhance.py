@@ -107,7 +107,9 @@ class _Rewriter:
         for left, right in pairs if self._stereo else ():
             frames = self._stereo(left and left[2].frame, right and right[2].frame, (left or right)[3])  # type: ignore[misc]
             yield from (
-                self._packed(*shot[:3], frame) for shot, frame in zip((left, right), frames, strict=True) if shot
+                self._packed(shot[0], shot[1], shot[2], frame)
+                for shot, frame in zip((left, right), frames, strict=True)
+                if shot
             )
 
     def _packed(self, message: Message, header: Any, picture: ros_images.Picture, frame: Any) -> Message:

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 from ament_index_python.packages import get_package_share_directory
-from launch import LaunchDescription
+from launch import LaunchDescription  # type: ignore[attr-defined]
 from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -35,7 +35,7 @@ def describe(topics: dict[str, str], stereo: bool) -> LaunchDescription:
         obstacle = transport.why_not(os.environ)
         advice = f"start the camera driver with FASTRTPS_DEFAULT_PROFILES_FILE={profile} as well"
         node = Node(
-            package="p2uie_ros", executable="enhance_node", namespace=given["namespace"], output="screen",
+            package="p2uie_ros", executable="enhance_node", namespace=given["namespace"] or None, output="screen",
             parameters=[*filter(None, [given["params_file"]]), values | {"stereo": stereo}],
             remappings=[(topic, given[argument]) for argument, topic in topics.items() if given[argument] != topic],
             additional_env={} if obstacle else {"FASTRTPS_DEFAULT_PROFILES_FILE": str(profile)},
