@@ -139,7 +139,8 @@ class Enhancer:
 
     def _look(self, image: np.ndarray) -> None:
         # A routine look of lite's runs beside this frame and is collected at the next, so no frame waits for it.
-        routine = self._lite and self._steadier.anchored and not self._steadier.stale
+        # Where it looks at every frame, the next may be long in coming.
+        routine = self._lite and self._steadier.frames > 1 and self._steadier.anchored and not self._steadier.stale
         self._steadier.anchor()
         if self._background or routine:
             self._looking_at = image

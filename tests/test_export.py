@@ -83,7 +83,7 @@ def test_layers_that_overflow_fp16_stay_in_fp32(tmp_path, monkeypatch, caplog):
     def overflow(checkpoint):  # a GroupNorm follows, so FP32 does not notice
         checkpoint.unet.mid_block.resnets[0].conv1.weight *= 3e5
 
-    def in_true_fp16(bundle):  # ONNX Runtime would compute it in FP32, and hide the overflow
+    def in_true_fp16(bundle):  # ONNX Runtime computes most of it in FP32, which can hide an overflow
         latent = np.random.default_rng(0).normal(0, 0.1, (1, 4, 4, 4)).astype(np.float32)
         model = onnx.load(bundle.folder / "unet.onnx")
         with np.errstate(all="ignore"):
@@ -95,7 +95,8 @@ def test_layers_that_overflow_fp16_stay_in_fp32(tmp_path, monkeypatch, caplog):
         assert in_true_fp16(export(folder, tmp_path / "guarded", "fp16", size=(32, 32)))
     assert "would overflow FP16" in caplog.text
     monkeypatch.setattr(half, "overflowing", lambda *_: set())
-    assert not in_true_fp16(export(folder, tmp_path / "unguarded", "fp16", size=(32, 32)))
+    with pytest.raises(P2uieError, match="not finite"):
+        export(folder, tmp_path / "unguarded", "fp16", size=(32, 32))
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,11 @@ class Steadier:
     def absorb(self, estimate: Correction) -> None:
         """The model's answer for the anchored frame. It is dropped if there has been a cut since."""
         if self._origin is not None:
-            self._goal = Correction(estimate.matrix, _move(estimate.grid, self._origin))
+            # All contrast goes into the gains. Were it split with the matrix, averaging each apart would flash.
+            scale = np.abs(estimate.matrix).sum(axis=1) + np.float32(1e-6)
+            grid = _move(estimate.grid, self._origin)
+            grid[..., :3] *= scale
+            self._goal = Correction(estimate.matrix / scale[:, None], grid)
             self._steady = self._steady or self._goal
 
     def current(self) -> Correction:

@@ -24,7 +24,9 @@ class SqliteStorage:
         uri = f"{path.absolute().as_uri()}?immutable=1"
         if journals:  # replaying one writes to the database, and an input is never written to
             scratch = self._open.enter_context(tempfile.TemporaryDirectory())
-            uri = Path(next(shutil.copyfile(file, Path(scratch, file.name)) for file in (path, *journals))).as_uri()
+            for file in path, *journals:
+                shutil.copyfile(file, Path(scratch, file.name))
+            uri = Path(scratch, path.name).as_uri()
         try:
             self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)
             self._open.callback(self._db.close)
