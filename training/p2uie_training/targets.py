@@ -22,20 +22,22 @@ class Look:
     """How far the targets go. Levels are fractions of white; radii are fractions of the frame."""
 
     cast_removal: float = 0.92
-    local_cast: float = 0.45  # share of the cast that is measured nearby, not over the whole frame
-    black_kept: float = 0.25  # of the darkest level
+    local_cast: float = 0.35  # share of the cast that is measured nearby, not over the whole frame
+    black_kept: float = 0.15  # of the darkest level
     white_pull: float = 0.72  # how far the brightest level moves toward white
-    max_stretch: float = 3.0  # of the range between those two
+    max_stretch: float = 2.2  # of the range between those two
     brightness: float = 0.4
-    brightness_pull: float = 0.2  # how far the scene's mean moves toward `brightness`
-    detail: float = 0.13  # the spread of brightness that is aimed for within `detail_radius`
+    brightness_pull: float = 0.05  # how far the scene's mean moves toward `brightness`
+    detail: float = 0.125  # the spread of brightness that is aimed for within `detail_radius`
     detail_radius: float = 0.1
-    min_gain: float = 1.18  # on that detail
-    clear_gain: float = 1.6  # the most, for a picture with true blacks
-    max_gain: float = 5.5  # the most, for a hazy one
-    fine_gain: float = 1.28  # further, on what is finer than a thumbnail shows
-    water_gain: float = 0.75  # on fine detail in open water, which is noise
-    saturation_power: float = 0.55  # colour grows by the gain to this power
+    min_gain: float = 1.28  # on that detail
+    clear_gain: float = 1.75  # the most, for a picture with true blacks
+    max_gain: float = 3.6  # the most, for a hazy one
+    fine_gain: float = 1.38  # further, on what is finer than a thumbnail shows
+    rich_gain: float = 0.1  # the share of all that gain that a near, richly textured sea bed gets
+    rich_texture: float = 0.032  # the spread of fine detail at which a scene is half-way to counting as that
+    water_gain: float = 0.85  # on fine detail in open water, which is noise
+    saturation_power: float = 0.45  # colour grows by the gain to this power
 
 
 @cache
@@ -124,6 +126,14 @@ def keep_water(pictures: Tensor, corrected: Tensor, water: Tensor) -> tuple[Tens
     return torch.lerp(corrected, open_water, torch.maximum(water, 0.8 * likeness)), water
 
 
+def _need(grey: Tensor, variance: Tensor, weight: Tensor, water: Tensor, look: Look) -> Tensor:
+    """How much of the contrast a picture is given. A blank one has only noise to raise, and a textured sea bed
+    with no open water in view is seen through little of it."""
+    fine = mean((grey[-1] - grey[0]) ** 2, weight).sqrt() / look.rich_texture
+    rich = ramp(fine, 0.8, 1.2) * (1 - ramp(water.mean((2, 3), keepdim=True), 0.12, 0.35))
+    return ramp(mean(variance, weight).sqrt(), 0.003, 0.008) * (1 - (1 - look.rich_gain) * rich)
+
+
 def remove_haze(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
     """Raise the scene's contrast, most where it is lowest, and leave water and darkness quiet."""
     weight, grey = scene_weight(pictures, water), luma(pictures)
@@ -143,10 +153,9 @@ def remove_haze(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
     # A picture with true blacks has little haze: what is smooth in it really is smooth.
     most = look.clear_gain + (look.max_gain - look.clear_gain) * ramp(black / (white + 1e-3), 0.08, 0.3)
     gain = (look.detail / (texture + 1e-3)).clamp_min(look.min_gain).minimum(most)
-    lit = ramp(local, 0.05, 0.25)
-    featureless = 1 - ramp(mean(variance, weight).sqrt(), 0.003, 0.008)
-    lit = lit * (1 - 0.8 * ramp(local, 0.7, 0.95))
-    gain = 1 + (gain - 1) * lit * (1 - featureless) / (1 - edge).clamp_min(0.6)
+    need = _need(grey, variance, weight, water, look)
+    share = need * ramp(local, 0.05, 0.25) * (1 - 0.8 * ramp(local, 0.7, 0.95))
+    gain = 1 + (gain - 1) * share / (1 - edge).clamp_min(0.6)
 
     # Backscatter lifts the blacks and absorption dims the whites: stretch both back, within reason.
     new_black, new_white = look.black_kept * black, white + (look.white_pull * (0.92 - white)).clamp(0 * white, white)
@@ -155,13 +164,13 @@ def remove_haze(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
     lift = torch.lerp(stretched, torch.tensor(look.brightness), look.brightness_pull) - level
     # Under a lamp, much of the frame is rightly dark, and stretching would only harden the beam.
     daylit = 1 - 0.7 * ramp((local < 0.12).float().mean((2, 3), keepdim=True), 0.05, 0.3)
-    lift, stretch = lift * daylit, 1 + (stretch - 1) * daylit * (1 - featureless)
+    lift, stretch = lift * daylit, 1 + (stretch - 1) * daylit * need
 
-    def tone(x: Tensor, share: float) -> Tensor:
-        step = lift + share * (stretch - 1) * (x - level)
+    def tone(x: Tensor, part: float) -> Tensor:
+        step = lift + part * (stretch - 1) * (x - level)
         return _move(x, step * torch.where(step > 0, ramp(x, 0.03, 0.25), ramp(x, 0.05, 0.35) * 0.9))
 
-    fine = (look.fine_gain - 1) * lit * (1 - featureless) * (grey - grey[0])
+    fine = (look.fine_gain - 1) * share * (grey - grey[0])
     scene = _move(tone(base, 1.0), gain * (grey - base + fine))
     open_water = tone(grey[0], 0.2) + look.water_gain * (grey - grey[0])
     colour = pictures - grey
