@@ -58,7 +58,7 @@ def _decode(header: ImageFile.ImageFile, data: bytes, pixels_at: int) -> np.ndar
     if header.mode in ("CMYK", "LAB", "F"):
         raise P2uieError(f"{header.mode} pixels are not supported: convert it to RGB")
     if header.format in ("JPEG", "MPO"):
-        if data.find(b"\xff\xd9", pixels_at) < 0:  # libjpeg would fill the rest with grey
+        if data.rfind(b"\xff\xd9", pixels_at) < 0:  # libjpeg would fill the rest with grey
             raise P2uieError("the file is cut off")
         return imagecodecs.jpeg8_decode(data, outcolorspace="RGB" if header.mode == "RGB" else None)
     if getattr(header, "is_animated", False):
