@@ -7,9 +7,14 @@ from pathlib import Path
 from helpers import ROOT, isolated, need
 
 
-def run_node_tests(folder, selection, **env):
+def ros_venv():
     venv = Path(os.environ.get("P2UIE_ROS", "nowhere")).absolute()
     need((venv / "bin/colcon").exists(), "P2UIE_ROS does not name a venv with rclpy and colcon")
+    return venv
+
+
+def run_node_tests(folder, selection, **env):
+    venv = ros_venv()
     places = "--build-base", folder / "build", "--install-base", folder / "install"
     subprocess.run(
         [venv / "bin/colcon", "--log-base", folder / "log", "build", *places], cwd=ROOT / "ros2_ws", check=True

@@ -5,8 +5,10 @@ import subprocess
 import sys
 import zipfile
 
+import cv2
 import pytest
-from helpers import ROOT, isolated, read_frames
+from helpers import ROOT, difference, dive, ffmpeg, isolated, p2uie, read_frames
+from ros_workspace import ros_venv
 
 LAYERS = ["p2uie_edge", "export/p2uie_export", "training/p2uie_training", "benchmarks/p2uie_benchmarks"]
 
@@ -50,6 +52,17 @@ def test_a_wheel_runs_offline_outside_the_checkout_with_no_torch(clone, tmp_path
         isolated(["env", f"PYTHONPATH={site}", sys.executable, "-c", code, "demo"]), cwd=tmp_path, check=True
     )
     assert len(read_frames(tmp_path / "p2uie-demo.mp4")) == 90
+
+
+def test_the_oldest_libraries_give_the_same_pictures(tmp_path):
+    (source := tmp_path / "in").mkdir()
+    cv2.imwrite(str(source / "photo.png"), dive())
+    ffmpeg("-loop", 1, "-i", source / "photo.png", "-frames:v", 3, "-c:v", "png", source / "rgb.mov")
+    subprocess.run([ros_venv() / "bin/p2uie", "enhance", source, "-o", tmp_path / "old"], check=True)
+    p2uie("enhance", source, "-o", tmp_path / "new")
+    for name in "photo.png", "rgb.mov":
+        old, new = (read_frames(tmp_path / folder / name) for folder in ("old", "new"))
+        assert difference(old, new).mean() < 2 < difference(old, [dive()]).mean()
 
 
 @pytest.mark.parametrize(("jetpack", "python", "cuda"), [(6, "cp310", 12), (7, "cp312", 13)])

@@ -18,9 +18,9 @@ LUMA_WEIGHTS = {
     9: (0.2627, 0.0593),
 }  # fmt: skip
 # Without these flags swscale darkens by about two levels.
-ACCURATE = (
-    Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
-)
+# PyAV 17, the last for Python 3.10, has no names for them.
+ACCURATE_RND, FULL_CHR_H_INT, FULL_CHR_H_INP = 0x40000, 0x2000, 0x4000
+ACCURATE = Interpolation.BICUBIC | ACCURATE_RND | FULL_CHR_H_INT | FULL_CHR_H_INP
 
 
 def colour_matrix(frame: av.VideoFrame) -> int:
