@@ -219,6 +219,12 @@ def test_compare_is_before_beside_after(tmp_path):
     assert difference(both[:, :, 1], both[:, :, 0]).mean() > 10
 
 
+def test_a_tag_that_is_not_utf8_does_not_stop_the_video(tmp_path):
+    source = make(tmp_path / "a.avi", "-c:v", "mjpeg", "-metadata", "title=R#cif")
+    source.write_bytes(source.read_bytes().replace(b"R#cif", "Récif".encode("latin-1")))
+    assert len(times(enhanced(source))) == 30
+
+
 def test_chapters_are_kept(tmp_path):
     (tmp_path / "a.txt").write_text(";FFMETADATA1\n[CHAPTER]\nTIMEBASE=1/10\nSTART=0\nEND=5\ntitle=Descent\n")
     for name in "a.mp4", "a.mkv":

@@ -18,7 +18,7 @@ from av.container import InputContainer, OutputContainer
 from p2uie_edge.errors import P2uieError, reason
 from p2uie_edge.media.files import CONTAINERS, is_live, suffix
 from p2uie_edge.media.video_frames import planar
-from p2uie_edge.media.video_reader import MAX_VIDEO_PIXELS, Timed
+from p2uie_edge.media.video_reader import MAX_VIDEO_PIXELS, Timed, fraction
 from p2uie_edge.media.video_writer import VideoWriter
 
 SILENCE = 1.0  # seconds without data, after which the connection is made anew
@@ -77,7 +77,7 @@ class Source:
             if not container.streams.video:
                 raise P2uieError(f"{shown(self.address)}: it sends no video")
             stream = container.streams.video[0]
-            stream.thread_type = "SLICE"  # frame threads would each add a frame of delay
+            stream.codec_context.thread_type = "SLICE"  # frame threads would each add a frame of delay
             for packet in container.demux(stream):
                 if self.stopped.is_set():
                     return
@@ -85,8 +85,8 @@ class Source:
                     frames = packet.decode()
                 except av.InvalidDataError:  # packets were lost, or the first key frame has not come yet
                     continue
-                rate = stream.codec_context.framerate or stream.average_rate
-                self.rate = rate if rate and 1 <= rate <= 240 else self.rate
+                rate = fraction(stream.codec_context.framerate or stream.average_rate)
+                self.rate = rate if 1 <= rate <= 240 else self.rate
                 yield from frames
 
     def frames(self) -> Iterator[Timed]:

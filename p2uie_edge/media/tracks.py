@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import io
-from fractions import Fraction
 from typing import Any
 
 import av
 from av.container import OutputContainer
 from av.stream import Stream
 
-from p2uie_edge.media.video_reader import Timeline
+from p2uie_edge.media.video_reader import Timeline, fraction
 
 
 def _fits(stream: Stream, container_format: str) -> bool:
@@ -53,9 +52,8 @@ class Tracks:
                 new = container.add_stream_from_template(stream, opaque=True)
                 self._copies[stream.index] = new, Timeline()
             elif isinstance(stream, av.AudioStream) and stream.codec_context:
-                new = container.add_stream(
-                    "aac", 48_000, layout=f"{stream.channels}c", bit_rate=96_000 * stream.channels
-                )
+                channels = stream.codec_context.channels
+                new = container.add_stream("aac", 48_000, layout=f"{channels}c", bit_rate=96_000 * channels)
                 self._encoders[stream.index] = new
                 self.notes.append(f"{kind} cannot hold {_describe(stream)} as it is, so it was converted to AAC")
             else:
@@ -71,7 +69,7 @@ class Tracks:
                 self._container.mux(self._encoders[index].encode(sound))
         elif index in self._copies:
             packet.stream, timeline = self._copies[index]
-            tick, lead = Fraction(packet.time_base), 0
+            tick, lead = fraction(packet.time_base), 0
             if packet.pts is not None and packet.dts is not None:
                 lead = packet.pts - packet.dts
             time = timeline.place(None if packet.dts is None else packet.dts * tick, (packet.duration or 0) * tick)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -40,6 +39,7 @@ _ABOUT_THE_OLD_FILE = (
 
 def enhanced(timed: Timed, enhance: Enhance, compare: bool, rotation: int = 0) -> Timed:
     frame = timed.frame
+    frame.make_writable()  # the decoder may still refer to it; this must come before any view of its memory
     before = as_yuv(frame)
     planes = enhance(before, float(timed.time)).visible()
     if compare:
@@ -67,7 +67,7 @@ def _open_output(path: Path, kind: str, tags: dict[str, str]) -> OutputContainer
 
 def _start(reader: VideoReader, container: OutputContainer, source: Timed, first: Timed) -> tuple[VideoWriter, Tracks]:
     old = reader.stream
-    writer = VideoWriter(container, first.frame, reader.rate, Fraction(old.time_base or 1))
+    writer = VideoWriter(container, first.frame, reader.rate, reader.tick)
     writer.stream.metadata.update(_tags(old.metadata))
     if old.sample_aspect_ratio:
         writer.stream.codec_context.sample_aspect_ratio = old.sample_aspect_ratio

@@ -70,8 +70,7 @@ def as_yuv(frame: av.VideoFrame) -> Yuv:
 
 
 def fill(frame: av.VideoFrame, planes: list[np.ndarray]) -> av.VideoFrame:
-    """Replaces the pixels of a `planar` frame, which keeps its field order, captions and tags."""
-    frame.make_writable()
+    """Replaces the pixels of a writable `planar` frame, which keeps its field order, captions and tags."""
     for old, new in zip(as_yuv(frame).visible(), planes, strict=True):
         old[:] = new
     return frame

@@ -17,6 +17,13 @@ from p2uie_edge.media.video_frames import planar
 
 MAX_VIDEO_PIXELS = 8192 * 8192
 CLOCK_RESET = 1  # seconds; a longer step back is a new clock, as where recordings were joined
+# Before 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+
+
+def fraction(ratio: Any) -> Fraction:
+    """One of PyAV's ratios, whose type depends on its release. It is 0 if unknown."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
 
 
 @dataclass
@@ -50,7 +57,7 @@ class VideoReader:
         try:
             # An absolute path cannot be taken for a URL.
             options = {"max_pixels": str(MAX_VIDEO_PIXELS)}
-            self.container = av.open(str(path.absolute()), options=options, metadata_errors="replace")
+            self.container = av.open(str(path.absolute()), options=options, **_ANY_TAGS)
         except av.FFmpegError as error:
             cause = "it was cut off before its index was written" if ends_early(path) else reason(error)
             raise P2uieError(f"{path}: not a readable video ({cause})") from error
@@ -59,11 +66,13 @@ class VideoReader:
             self.container.close()
             raise P2uieError(f"{path}: it has no video track that can be decoded")
         self.stream = streams[0]
-        if self.stream.width * self.stream.height > MAX_VIDEO_PIXELS:
+        codec = self.stream.codec_context
+        if codec.width * codec.height > MAX_VIDEO_PIXELS:
             self.container.close()
             raise P2uieError(f"{path}: its frames are past the limit of {MAX_VIDEO_PIXELS // 10**6} megapixels")
-        self.stream.thread_type = "AUTO"
-        self.rate = self.stream.guessed_rate or self.stream.average_rate or Fraction(25)
+        codec.thread_type = "AUTO"
+        self.rate = fraction(self.stream.guessed_rate or self.stream.average_rate or 25)
+        self.tick = fraction(self.stream.time_base or 1)
 
     @property
     def expected_frames(self) -> int | None:
@@ -87,10 +96,9 @@ class VideoReader:
             except P2uieError as error:
                 raise P2uieError(f"{self.path}: {error}") from error
             first = first or frame
-            tick = Fraction(self.stream.time_base or 1)
-            duration = item.duration * tick or 1 / self.rate
+            duration = item.duration * self.tick or 1 / self.rate
             stamp = item.dts if self.container.format.name == "avi" else item.pts  # AVI stores no display times
-            yield Timed(frame, timeline.place(None if stamp is None else stamp * tick, duration), duration)
+            yield Timed(frame, timeline.place(None if stamp is None else stamp * self.tick, duration), duration)
         if not first:
             raise P2uieError(f"{self.path}: not a readable video ({self.damage or 'it has no frames'})")
 
