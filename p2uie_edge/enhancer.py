@@ -12,7 +12,7 @@ import numpy as np
 from p2uie_edge.backends import open_runner
 from p2uie_edge.correction import THUMBNAIL, Correction
 from p2uie_edge.correction.bands import Bands, cores
-from p2uie_edge.correction.bars import without_bars
+from p2uie_edge.correction.bars import View
 from p2uie_edge.correction.fit import fit
 from p2uie_edge.correction.frames import Frame, Packed, Yuv
 from p2uie_edge.correction.steady import Steadier
@@ -115,7 +115,7 @@ class Enhancer:
         try:
             self._collect()
             if not self._running and self._due():
-                self._look(thumbnail if self._lite else self._model_input(source))
+                self._look(View.of(source, thumbnail if self._lite else self._model_input(source)))
         except BaseException:
             steadier.reset()  # or the frames until the next run would pass as enhanced
             raise
@@ -130,25 +130,26 @@ class Enhancer:
         if self.render == "direct":
             return self(frame)
         source = as_frame(frame)
-        return _like(frame, self.apply(source, self._predict(self._model_input(source))))  # type: ignore[type-var]
+        correction = self._predict(View.of(source, self._model_input(source)))
+        return _like(frame, self.apply(source, correction))  # type: ignore[type-var]
 
     def close(self) -> None:
         """Waits for the model and frees its memory."""
         self._worker.shutdown()
         self._runner.close()
 
-    def _look(self, image: np.ndarray) -> None:
+    def _look(self, view: View) -> None:
         # A routine look of lite's runs beside this frame and is collected at the next, so no frame waits for it.
         # Where it looks at every frame, the next may be long in coming.
         routine = self._lite and self._steadier.frames > 1 and self._steadier.anchored and not self._steadier.stale
         self._steadier.anchor()
         if self._background or routine:
-            self._looking_at = image
+            self._looking_at = view
             self._running = (
-                self._worker.submit(self._predict, image) if self._background or self._bands.threads > 1 else Future()
+                self._worker.submit(self._predict, view) if self._background or self._bands.threads > 1 else Future()
             )
         else:
-            self._steadier.absorb(self._predict(image))
+            self._steadier.absorb(self._predict(view))
 
     def _collect(self) -> None:
         if self._running and (self._lite or self._running.done()):
@@ -175,8 +176,6 @@ class Enhancer:
     def _picture(self, image: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(self._run(image)[0][0].transpose(1, 2, 0))
 
-    def _predict(self, image: np.ndarray) -> Correction:
-        return without_bars(self._ask, image)
-
-    def _ask(self, image: np.ndarray) -> Correction:
-        return Correction.from_lite(*self._run(image)) if self._lite else fit(image, self._picture(image))
+    def _predict(self, view: View) -> Correction:
+        image = view.image
+        return view.placed(Correction.from_lite(*self._run(image)) if self._lite else fit(image, self._picture(image)))

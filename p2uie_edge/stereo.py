@@ -19,6 +19,7 @@ T = TypeVar("T")
 TOLERANCE = 0.01  # seconds between the stamps of a pair
 PATIENCE = 0.5  # seconds of silence, after which an eye is no longer waited for
 MISMATCH = 1.5  # the largest ratio of the two exposures that is evened out
+ROW_RADIUS = 6  # cells. A whole row has one gain, so a quick change from row to row would show as a band.
 _PIXELS = np.dstack(np.meshgrid(np.arange(THUMBNAIL), np.arange(THUMBNAIL))).astype(np.float32)
 
 
@@ -46,7 +47,9 @@ class Stereo:
         before = as_frame(lead).thumbnail(THUMBNAIL, THUMBNAIL)
         small = Packed((before * 65535).astype(np.uint16), rgb=True)
         after = small.corrected(self.enhancer.estimate(lead, timestamp), 1.0, self._bands).pixels / np.float32(65535)
-        shared = matched = fit(before, after, columns=1)
+        rows = fit(before, after, columns=1)
+        grid = cv2.GaussianBlur(rows.grid, (0, 0), ROW_RADIUS, borderType=cv2.BORDER_REFLECT)
+        shared = matched = Correction(rows.matrix, grid)
         if left is not None and right is not None:
             ratio = self._exposure(before, as_frame(right).thumbnail(THUMBNAIL, THUMBNAIL))
             matched = Correction(shared.matrix * ratio, shared.grid)

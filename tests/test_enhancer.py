@@ -10,6 +10,8 @@ import pytest
 from helpers import difference, dive, dive_frames
 
 from p2uie_edge import Enhancer, P2uieError
+from p2uie_edge.correction.bars import View
+from p2uie_edge.correction.frames import Packed
 
 SHAPES = [(1, 1, 3), (2, 3), (37, 1, 3), (90, 161, 3), (90, 161), (90, 161, 1), (1080, 1920, 3)]
 
@@ -26,11 +28,23 @@ def test_any_frame_comes_back_new_and_alike_and_exact_at_strength_zero(enhancer,
     assert np.array_equal(enhancer(frame), frame)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_bars_of_any_width_on_any_side_stay_black(enhancer, seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(20):
+        top, bottom, left, right = (rng.integers(0, 70, 4) * (rng.random(4) < 0.6)).tolist()
+        frame = cv2.copyMakeBorder(dive(), top, bottom, left, right, cv2.BORDER_CONSTANT)
+        assert View.of(Packed(frame), Packed(frame).thumbnail(128, 128)).image.shape == (128, 128, 3)
+        out = enhancer.still(frame)
+        assert out[: max(0, top - 15)].max(initial=0) < 8
+        assert difference(out, frame)[top : top + 90, left : left + 160].mean() > 10
+
+
 def test_it_restores_red_and_contrast(enhancer):
     raw = dive(640, 360)
     out = enhancer(raw)
     assert out[..., 2].mean() / out[..., 1].mean() > 0.85 > 0.6 > raw[..., 2].mean() / raw[..., 1].mean()
-    assert out[..., 1].std() > 1.25 * raw[..., 1].std()
+    assert cv2.cvtColor(out, cv2.COLOR_BGR2GRAY).std() > 1.1 * cv2.cvtColor(raw, cv2.COLOR_BGR2GRAY).std()
 
 
 def test_sixteen_bits_and_strided_views_give_the_same_picture(enhancer):

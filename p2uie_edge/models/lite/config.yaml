@@ -3,7 +3,7 @@ pretrained: timm/mobilenetv3_small_100.lamb_in1k
 unet: {}
 vae: ''
 size: 128
-seed: 0
+seed: 1
 precision: fp32
 gradient_checkpointing: false
 workers: 0
@@ -23,23 +23,23 @@ water:
   background_distance: 5.0
   background_beyond: 100.0
 look:
-  cast_removal: 0.93
-  local_cast: 0.45
-  brightness: 0.44
-  brightness_pull: 0.2
-  black_kept: 0.25
-  white_pull: 0.75
-  max_stretch: 3.0
-  level_follow: 1.0
-  detail: 0.13
+  cast_removal: 0.92
+  local_cast: 0.35
+  black_kept: 0.15
+  white_pull: 0.62
+  max_stretch: 2.2
+  brightness: 0.4
+  brightness_pull: 0.05
+  detail: 0.122
   detail_radius: 0.1
-  detail_power: 1.0
-  min_gain: 1.14
-  max_gain: 5.5
-  clear_gain: 1.6
-  fine_gain: 1.28
-  water_gain: 0.75
-  saturation_power: 0.6
+  min_gain: 1.3
+  clear_gain: 1.8
+  max_gain: 3.1
+  fine_gain: 1.42
+  rich_gain: 0.33
+  rich_texture: 0.03
+  water_gain: 0.85
+  saturation_power: 0.45
 masks:
   use: true
   features: facebook/dinov2-small
@@ -48,7 +48,7 @@ masks:
   size: 512
   limit: 2000
 color:
-  steps: 500
+  steps: 0
   mix:
     bias: 6
     dive: 13
@@ -72,16 +72,16 @@ haze:
   loss: pixel
   freeze_backbone: false
 final:
-  steps: 2500
+  steps: 1200
   mix:
     real: 13
     dive: 7
     air: 3
     dark: 1
   accumulate: 1
-  learning_rate: 0.0012
-  warmup: 100
+  learning_rate: 0.0004
+  warmup: 30
   final_rate: 0.01
-  start: runs/c/model
+  start: runs/lite/model
   loss: pixel
   freeze_backbone: false

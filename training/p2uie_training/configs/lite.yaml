@@ -1,4 +1,4 @@
-# Makes the weights that ship in the package. docs/model-card.md has the command.
+# With lite-finish, makes the weights that ship in the package. docs/model-card.md has the commands.
 network: lite
 pretrained: timm/mobilenetv3_small_100.lamb_in1k
 repeat: {kodak: 10, coco: 4, middlebury: 4, GT: 3, oceandark: 2}
