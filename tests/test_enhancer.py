@@ -40,6 +40,16 @@ def test_bars_of_any_width_on_any_side_stay_black(enhancer, seed):
         assert difference(out, frame)[top : top + 90, left : left + 160].mean() > 10
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_correcting_in_place_gives_the_same_pixels(enhancer, shape, dtype):
+    frame = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype)
+    correction = enhancer.estimate(dive())
+    assert np.array_equal(
+        enhancer.apply(Packed(frame.copy(), disposable=True), correction).pixels, enhancer.apply(frame, correction)
+    )
+
+
 def test_it_restores_red_and_contrast(enhancer):
     raw = dive(640, 360)
     out = enhancer(raw)

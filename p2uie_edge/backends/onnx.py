@@ -18,7 +18,10 @@ def session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.x64quantprecision", "1")  # INT8 would saturate without VNNI
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    # A product that is fused with its bias is no longer run in integers, and unpacks its weights at every call.
+    return onnxruntime.InferenceSession(
+        path, options, providers=["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
+    )
 
 
 def run_chain(sessions: list[onnxruntime.InferenceSession], image: np.ndarray) -> list[np.ndarray]:

@@ -47,6 +47,7 @@ class Packed:
 
     pixels: np.ndarray
     rgb: bool = False
+    disposable: bool = False  # nobody needs these pixels again, so a result may take their place
 
     def __post_init__(self) -> None:
         pixels = self.pixels
@@ -81,7 +82,8 @@ class Packed:
 
     def corrected(self, correction: Correction, strength: float, bands: Bands) -> Packed:
         (width, height), white = self.size, float(self._white)
-        out = np.empty_like(self.pixels)
+        in_place = self.disposable and self.pixels.flags.writeable and not self._grey
+        out = self.pixels if in_place else np.empty_like(self.pixels)
         rows = _frozen(self.pixels.reshape(height, -1)), out.reshape(height, -1)
         matrix, gain, offset = correction.matrix, correction.grid[..., :3], correction.grid[..., 3:] * white
         if self._grey:

@@ -92,22 +92,28 @@ def _changes(pixel: Rgb, mix: tuple[Rgb, Rgb, Rgb], ramps: ndarray, x: int, down
 def colour(
     source: ndarray, out: ndarray, matrix: ndarray, grid: ndarray, white: float, strength: float, top: int, end: int
 ) -> None:
-    """`source` and `out` are (height, 3 * width)."""
+    """`source` and `out` are (height, 3 * width), and may be the same memory."""
     height, width = source.shape[0], source.shape[1] // 3
     mix, most, amount = _rows_of(matrix), float32(white), float32(strength)
     ramps, widened = np.empty((12, width + STRIDE), np.float32), -1
+    # The loop is not vectorised where it writes what it reads, so it then goes by way of a spare row.
+    in_place, spare = source.ctypes.data == out.ctypes.data, np.empty(3 * width, out.dtype)
     for y in range(top, end):
         cell, down = _between(y, height, len(grid))
         if cell != widened:
             _widen(grid, cell, width, ramps)
             widened = cell
-        row, new = source[y], out[y]
+        row, new = source[y], spare if in_place else out[y]
         for x in range(width):
             pixel = float32(row[3 * x]), float32(row[3 * x + 1]), float32(row[3 * x + 2])
             change = _changes(pixel, mix, ramps, x, down, most)
             new[3 * x] = int32(pixel[0] + amount * change[0] + HALF)
             new[3 * x + 1] = int32(pixel[1] + amount * change[1] + HALF)
             new[3 * x + 2] = int32(pixel[2] + amount * change[2] + HALF)
+        if in_place:
+            new = out[y]
+            for x in range(3 * width):
+                new[x] = spare[x]
 
 
 @_kernel

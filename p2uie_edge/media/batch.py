@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain
 
 from p2uie_edge.correction import THUMBNAIL, Correction
+from p2uie_edge.correction.bands import cores
 from p2uie_edge.correction.frames import Packed
 from p2uie_edge.correction.survey import balance
 from p2uie_edge.enhancer import Enhancer
@@ -58,7 +59,8 @@ class Batch:
         photos = [job for job in jobs if job.kind == "photo"]
         if photos:
             progress = bar("photos")
-            with closing(in_order(partial(_attempt, self._photo), photos, self.threads, 2 * self.threads)) as results:
+            threads = self.threads + (self.threads == cores())  # one more keeps the cores busy while a file is flushed
+            with closing(in_order(partial(_attempt, self._photo), photos, threads, 2 * threads)) as results:
                 for count, result in enumerate(results, 1):
                     progress(count, len(photos))
                     yield result

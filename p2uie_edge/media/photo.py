@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -109,7 +109,7 @@ def enhance_photo(source: Path, output: Path, enhance: Callable[[Packed], Packed
     def whole(frame: Packed) -> np.ndarray:
         return frame.pixels if photo.alpha is None else np.dstack([frame.pixels, photo.alpha])
 
-    pixels = whole(enhance(photo.frame))
+    pixels = whole(enhance(replace(photo.frame, disposable=not compare)))
     if compare:
         pixels = side_by_side(whole(photo.frame), pixels, photo.header.getexif().get(Tag.Orientation, 1))
     if photo.alpha is not None and kind in ("JPEG", "BMP", "PPM"):

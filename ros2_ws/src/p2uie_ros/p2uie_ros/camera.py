@@ -19,10 +19,15 @@ _ALL = QoSOverridingOptions((*_SHAPE, QoSPolicyKind.RELIABILITY, QoSPolicyKind.D
 _RELIABILITIES = {"match": None, "reliable": ReliabilityPolicy.RELIABLE, "best_effort": ReliabilityPolicy.BEST_EFFORT}
 
 
-def filled(kind: Any, header: Any, fields: dict[str, Any]) -> Any:
-    data = array("B")
-    data.frombytes(fields.pop("data"))  # any other way, rclpy checks each byte in Python
-    return kind(header=header, data=data, **fields)
+def filled(kind: Any, source: Any, fields: dict[str, Any]) -> Any:
+    """A message with `source`'s header, and with its very buffer if the frame was corrected there."""
+    pixels, data = fields.pop("data"), getattr(source, "data", None)
+    if not isinstance(data, array) or data.buffer_info() != (pixels.ctypes.data, pixels.size):
+        data = array("B")
+        data.frombytes(pixels)  # any other way, rclpy checks each byte in Python
+    message = kind(header=source.header, **fields)
+    message.data = data  # the constructor would copy it
+    return message
 
 
 class Follower:
@@ -117,10 +122,10 @@ class Camera:
         self._compressed.follow(images and transport == "compressed")
         self._info.follow(wanted or bool(self._info_out.get_subscription_count()))
 
-    def publish(self, header: Any, picture: ros_images.Picture) -> None:
+    def publish(self, source: Any, picture: ros_images.Picture) -> None:
         encoding = self._settings["output_encoding"]
         if self._raw_out.get_subscription_count():
-            self._raw_out.publish(filled(Image, header, ros_images.raw_fields(picture, encoding)))
+            self._raw_out.publish(filled(Image, source, ros_images.raw_fields(picture, encoding)))
         if self._compressed_out.get_subscription_count():
             fields = ros_images.compressed_fields(picture, encoding, self._settings["jpeg_quality"])
-            self._compressed_out.publish(filled(CompressedImage, header, fields))
+            self._compressed_out.publish(filled(CompressedImage, source, fields))

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -130,10 +131,10 @@ class EnhanceNode(Node):
         pictures = [message and self._decode(message) for message in messages]
         stamp = ros_images.seconds(next(filter(None, messages)).header)
         live.enabled, live.strength = self.settings["enabled"], self.settings["strength"]
-        frames = live([picture and picture.frame for picture in pictures], stamp)
+        frames = live([picture and replace(picture.frame, disposable=True) for picture in pictures], stamp)
         for camera, message, picture, frame in zip(self._cameras, messages, pictures, frames, strict=True):
             if message:
-                camera.publish(message.header, picture.showing(frame))
+                camera.publish(message, picture.showing(frame))
                 health.counts["published"] += 1
         health.processing.append(time.perf_counter() - started)
         health.latency.append(self.get_clock().now().nanoseconds * 1e-9 - stamp)
