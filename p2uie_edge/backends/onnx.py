@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from llvmlite.binding import get_host_cpu_features
 
 from p2uie_edge.correction.bands import cores
 from p2uie_edge.models.bundle import Bundle
@@ -17,7 +18,9 @@ def session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.x64quantprecision", "1")  # INT8 would saturate without VNNI
+    cpu = get_host_cpu_features()
+    if cpu.get("sse2") and not (cpu.get("avx512vnni") or cpu.get("avxvnni")):
+        options.add_session_config_entry("session.x64quantprecision", "1")  # slower, but INT8 would saturate here
     # A product that is fused with its bias is no longer run in integers, and unpacks its weights at every call.
     return onnxruntime.InferenceSession(
         path, options, providers=["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
