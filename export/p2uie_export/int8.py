@@ -110,13 +110,11 @@ def _for_cpu(layer: Layer, ranges: Ranges) -> None:
     zero, weight_steps = round(-layer.low / step), layer.weight_steps()
     codes = np.round(layer.weights / _along(weight_steps, layer.axis, layer.weights.ndim))
     plain = layer.coding("input", step, zero, np.uint8)
-    if node.op_type == "MatMul":
-        node.replace_input_with(0, layer.round_trip("input", layer.smoothed_input(), plain, plain, 1))
-    else:
-        # The convolution must see one step on each side, but the far side of each pair may have one for
-        # each channel. That applies the smoothing, and gives every output channel all 256 codes, for free.
-        smoothing = layer.coding("smoothing", step * layer.factors, zero, np.uint8)
-        node.replace_input_with(0, layer.round_trip("input", layer.source, smoothing, plain, 1))
+    # Smoothing is a product of its own: quantising with a step for each channel is many times slower.
+    node.replace_input_with(0, layer.round_trip("input", layer.smoothed_input(), plain, plain, 1))
+    if node.op_type == "Conv":
+        # The convolution must see one output step, but the far side of that pair may have one for each
+        # channel. That gives every output channel all 256 codes, for free.
         result = node.outputs[0]
         low, high = ranges[str(result.name)]
         output_steps = np.maximum(high - low, (high - low).max() / 100 + 1e-6) * (2 * MARGIN - 1) / 255
