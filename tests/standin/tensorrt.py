@@ -65,7 +65,7 @@ class Runtime:
 
 class ICudaEngine:
     def __init__(self, model):
-        self._session = onnxruntime.InferenceSession(model)
+        self._session = onnxruntime.InferenceSession(model, disabled_optimizers=["MatMulAddFusion"])
         self._tensors = {t.name: t for t in [*reversed(self._session.get_outputs()), *self._session.get_inputs()]}
         self._scratch = len(model) % 1000
 
