@@ -105,7 +105,10 @@ class VideoReader:
     def _decoded(self) -> Iterator[av.VideoFrame | av.Packet[Any]]:
         try:
             for packet in self.container.demux():
-                if packet.size:  # an empty one would tell the decoder that the video is over
+                if packet.is_corrupt and packet.stream is self.stream and "mp4" in self.container.format.name:
+                    # Half a frame. With frame threads, its error would take the good frames in flight with it.
+                    self.damage = "the recording is cut off"
+                elif packet.size:  # an empty one would tell the decoder that the video is over
                     yield from self._decode(packet) if packet.stream is self.stream else [packet]
         except av.FFmpegError as error:
             self.damage = f"reading stopped early ({reason(error)})"

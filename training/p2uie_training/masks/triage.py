@@ -9,7 +9,7 @@ from __future__ import annotations
 from torch import Tensor
 
 SMALLEST = 0.03  # of the frame; a smaller region is not worth training on
-BACKGROUND_AGREEMENT, FOREGROUND_AGREEMENT = 0.8, 0.85
+BACKGROUND_AGREEMENT, FOREGROUND_AGREEMENT = 0.9, 0.88
 
 
 def triage(mask: Tensor, belief: Tensor) -> tuple[str, str]:
