@@ -180,7 +180,7 @@ def test_the_report_in_a_real_browser(tmp_path):
 
 
 def test_real_footage_is_reconstructed(tmp_path, data):
-    for index, frame in enumerate(read_frames(data / "dev/clips/coral_reef_1080p.mp4", 180)[::30]):
+    for index, frame in enumerate(read_frames(data / "dev/clips/coral_reef_1080p.mp4", 180)[::20]):
         put(tmp_path / f"survey/{index}.png", cv2.resize(frame, (480, 270), interpolation=cv2.INTER_AREA))
     output = p2uie("evaluate", "survey", "--ordered", "--json", "a.json", cwd=tmp_path).stdout
     for figures in json.loads((tmp_path / "a.json").read_text())["sets"]["survey"].values():

@@ -77,7 +77,7 @@ def watching(address):
 
 
 def is_enhanced(frame):
-    return frame[..., 2].mean() > 0.8 * frame[..., 1].mean()
+    return frame[..., 2].mean() > 0.7 * frame[..., 1].mean()  # raw frames are under 0.6
 
 
 @private
