@@ -1,10 +1,14 @@
 """Recordings as cameras write them, made and checked with the system's own FFmpeg."""
 
+from contextlib import closing
+
+import av
 import numpy as np
 import pytest
 from helpers import difference, enhance, ffmpeg, probe
 
 from p2uie_edge.media.files import DEMO_CLIP
+from p2uie_edge.media.video_reader import VideoReader
 
 SMALL = "scale=160:96"
 TONE = "-f", "lavfi", "-i", "sine=d=1:r=48000"
@@ -203,6 +207,19 @@ def test_a_recording_cut_off_gives_every_readable_frame(tmp_path, capsys, name, 
     output = enhanced(source, code=1)
     assert "cut off" in capsys.readouterr().err
     assert 30 > len(times(output)) >= len(times(source)) > 3
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("spoilt", [10, 24, 28, 29])
+def test_a_damaged_frame_costs_no_other_and_is_reported(tmp_path, name, spoilt):
+    source = make(tmp_path / name, "-g", 8)
+    with av.open(source) as container:
+        packet = [bytes(packet) for packet in container.demux()][spoilt]
+    source.write_bytes(source.read_bytes().replace(packet, b"\xff" * 8 + packet[8:]))
+    with closing(VideoReader(source)) as reader:
+        reader.stream.codec_context.thread_count = 9  # as on eight cores
+        assert [float(timed.time) for timed in reader.frames()] == pytest.approx(times(source), abs=1e-5)
+    assert reader.damage
 
 
 def test_an_mp4_without_its_index_says_so(tmp_path, capsys):

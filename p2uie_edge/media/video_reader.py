@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from p2uie_edge.media.video_frames import planar
 
 MAX_VIDEO_PIXELS = 8192 * 8192
 CLOCK_RESET = 1  # seconds; a longer step back is a new clock, as where recordings were joined
+UNDECODABLE = "some frames could not be decoded"
 # Before 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
@@ -103,18 +106,48 @@ class VideoReader:
             raise P2uieError(f"{self.path}: not a readable video ({self.damage or 'it has no frames'})")
 
     def _decoded(self) -> Iterator[av.VideoFrame | av.Packet[Any]]:
-        try:
-            for packet in self.container.demux():
-                if packet.is_corrupt and packet.stream is self.stream and "mp4" in self.container.format.name:
-                    # Half a frame. With frame threads, its error would take the good frames in flight with it.
-                    self.damage = "the recording is cut off"
-                elif packet.size:  # an empty one would tell the decoder that the video is over
-                    yield from self._decode(packet) if packet.stream is self.stream else [packet]
-        except av.FFmpegError as error:
-            self.damage = f"reading stopped early ({reason(error)})"
-        yield from self._decode(None)
+        owed: dict[int | None, int] = {}  # time of a frame that has not come out: the packet to decode it from
+        keys, shown = (0, 0), None
+        for index, packet in enumerate(self._packets()):
+            if packet is not None and packet.stream is not self.stream:
+                yield packet
+                continue
+            if packet is not None:
+                keys = (keys[1], index) if packet.is_keyframe else keys  # a frame may refer back past one key frame
+                if not packet.is_discard:
+                    owed[packet.pts] = keys[0]
+            for frame in self._decode(packet):
+                shown = frame.pts
+                owed.pop(shown, None)
+                yield frame
+        if last := {time: key for time, key in owed.items() if time is not None and shown is not None and time > shown}:
+            yield from self._recovered(last)
         if ends_early(self.path):
             self.damage = "the recording is cut off"
+
+    def _packets(self) -> Iterator[av.Packet[Any] | None]:
+        """Every track's, and then None, which drains the decoder."""
+        try:
+            # An empty one would tell the decoder that the video is over.
+            yield from (packet for packet in self.container.demux() if packet.size)
+        except av.FFmpegError as error:
+            self.damage = f"reading stopped early ({reason(error)})"
+        yield None
+
+    def _recovered(self, owed: dict[int, int]) -> Iterator[av.VideoFrame]:
+        """Draining stops at a bad frame, and drops the good ones that other threads hold. One thread gets them."""
+        with closing(VideoReader(self.path)) as again:
+            again.stream.codec_context.thread_type = "SLICE"
+            for packet in islice(again._packets(), min(owed.values()), None):
+                if packet is not None and packet.stream is not again.stream:
+                    continue
+                if packet is not None and packet.pts == next(iter(owed)):
+                    again.damage = ""  # starting midway has errors of its own
+                for frame in again._decode(packet):
+                    if frame.pts in owed:
+                        self.damage = UNDECODABLE
+                        yield frame
+            self.damage = self.damage or again.damage
 
     def _decode(self, packet: av.Packet[Any] | None) -> Iterator[av.VideoFrame]:
         try:
@@ -123,4 +156,4 @@ class VideoReader:
                     self.damage = "some frames are damaged"
                 yield frame
         except av.FFmpegError:
-            self.damage = "some frames could not be decoded"
+            self.damage = UNDECODABLE
