@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import os
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -77,7 +79,7 @@ class Enhancer:
         self._bands = Bands(threads or min(cores(), APPLY_THREADS))
         self._steadier = Steadier()
         self._worker, self._background = ThreadPoolExecutor(1, "p2uie-model"), background and not self._lite
-        self._running: Future[Correction] | None = None
+        self._pending: Callable[[], Correction | None] | None = None  # gives a look's answer, or None if it is not in
 
     @property
     def backend(self) -> str:
@@ -114,7 +116,7 @@ class Enhancer:
         steadier.advance(thumbnail, source.size, timestamp)
         try:
             self._collect()
-            if not self._running and self._due():
+            if not self._pending and self._due():
                 self._look(View.of(source, thumbnail if self._lite else self._model_input(source)))
         except BaseException:
             steadier.reset()  # or the frames until the next run would pass as enhanced
@@ -143,19 +145,24 @@ class Enhancer:
         # Where it looks at every frame, the next may be long in coming.
         routine = self._lite and self._steadier.frames > 1 and self._steadier.anchored and not self._steadier.stale
         self._steadier.anchor()
-        if self._background or routine:
-            self._looking_at = view
-            self._running = (
-                self._worker.submit(self._predict, view) if self._background or self._bands.threads > 1 else Future()
-            )
+        predict = partial(self._predict, view)
+        if self._background:
+            future = self._worker.submit(predict)
+            self._pending = lambda: future.result() if future.done() else None
+        elif routine and self._bands.threads > 1:
+            future = self._worker.submit(predict)
+            self._pending = lambda: predict() if future.cancel() else future.result()  # here, if no thread took it up
+        elif routine:
+            self._pending = predict
         else:
-            self._steadier.absorb(self._predict(view))
+            self._steadier.absorb(predict())
 
     def _collect(self) -> None:
-        if self._running and (self._lite or self._running.done()):
-            running, self._running = self._running, None
-            # If no thread has taken it up, it is done here.
-            self._steadier.absorb(self._predict(self._looking_at) if running.cancel() else running.result())
+        pending, self._pending = self._pending, None
+        if pending and (answer := pending()):
+            self._steadier.absorb(answer)
+        else:
+            self._pending = pending
 
     def _due(self) -> bool:
         steadier = self._steadier

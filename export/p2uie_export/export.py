@@ -44,7 +44,9 @@ def _lower(plain: Path, samples: list[np.ndarray], precision: str, target: str, 
     kept = half.overflowing(model.graph, seen) if in_half else set()
     if kept:
         log.info("  %d nodes would overflow FP16, and stay in FP32", len(kept))
-    exact = half.delicate(model.graph) | (half.attention_scores(model.graph) if upcast else set())
+    exact = half.delicate(model.graph) if in_half else set()
+    if in_half and upcast:
+        exact |= half.attention_scores(model.graph)
     if precision == "int8":
         log.info("  %d layers run in INT8", int8.quantise(model.graph, seen, target, kept))
     if in_half:

@@ -12,7 +12,7 @@ from p2uie_edge.correction.bands import cores
 from p2uie_edge.models.bundle import Bundle
 
 
-def session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+def session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     # A stated count also stops it pinning threads, which fails on a Jetson with cores switched off.
     options.intra_op_num_threads = threads
@@ -23,7 +23,7 @@ def session(path: Path, threads: int) -> onnxruntime.InferenceSession:
         options.add_session_config_entry("session.x64quantprecision", "1")  # slower, but INT8 would saturate here
     # A product that is fused with its bias is no longer run in integers, and unpacks its weights at every call.
     return onnxruntime.InferenceSession(
-        path, options, providers=["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
+        model, options, providers=["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
     )
 
 

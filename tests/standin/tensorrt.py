@@ -5,8 +5,9 @@ from enum import Enum, IntEnum
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from cuda.bindings import driver
+
+from p2uie_edge.backends.onnx import session
 
 __version__ = os.environ.get("STANDIN_VERSION", "10.3.0")
 NetworkDefinitionCreationFlag = IntEnum("NetworkDefinitionCreationFlag", {"STRONGLY_TYPED": 1})
@@ -65,7 +66,7 @@ class Runtime:
 
 class ICudaEngine:
     def __init__(self, model):
-        self._session = onnxruntime.InferenceSession(model, disabled_optimizers=["MatMulAddFusion"])
+        self._session = session(model, 1)
         self._tensors = {t.name: t for t in [*reversed(self._session.get_outputs()), *self._session.get_inputs()]}
         self._scratch = len(model) % 1000
 
