@@ -80,6 +80,7 @@ def test_bench_follows_frames_through_a_stream(tmp_path):
     subprocess.run(isolated([*P2UIE, "bench", *options]), check=True)
     rows = json.loads((tmp_path / "a.json").read_text())["rows"]
     assert [(row["model"], row["hz"] + row["lost"]) for row in rows] == [("plain relay", 30), ("lite", 30)]
+    assert all(row["back_after_drop_ms"] > 0 for row in rows)
 
 
 @pytest.mark.parametrize(("shape", "body"), [("1, h, w, 3", "Sqrt(x)"), ("1, 3, h, w", "GlobalMaxPool(x)")])

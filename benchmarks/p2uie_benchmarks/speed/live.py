@@ -12,6 +12,7 @@ from array import array
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from p2uie_edge.media.video_reader import Timed
 
 HZ, WARM_UP = 30, 6  # seconds, for the model to load and the graph to settle
 BITS, BLOCK = 16, 16  # a frame's number, in black and white blocks that survive coding and enhancing
+DROPS = 0.5, 3  # seconds of silence: too short for the source to reconnect, and long enough
 PLAIN = "-m", "p2uie_benchmarks.speed.plain"
 
 
@@ -79,9 +81,9 @@ def stream(setup: Setup) -> Iterator[Row]:
 
 def _relayed(name: str, frames: list[av.VideoFrame], setup: Setup, command: Callable[[str, str], list[str]]) -> Row:
     there, back, arrived = _free_address(), _free_address(), dict[int, float]()
-    camera, viewer = Sink(there, None, False), Source(back)
+    viewer = Source(back)
 
-    def send(index: int) -> None:
+    def send(camera: Sink, index: int) -> None:
         frame = frames[index % len(frames)]
         frame.make_writable()
         as_yuv(frame).planes[0][:BLOCK, : BITS * BLOCK] = np.repeat(16 + 219 * (index >> np.arange(BITS) & 1), BLOCK)
@@ -92,11 +94,26 @@ def _relayed(name: str, frames: list[av.VideoFrame], setup: Setup, command: Call
             bits = as_yuv(timed.frame).planes[0][BLOCK // 2, BLOCK // 2 : BITS * BLOCK : BLOCK] > 125
             arrived.setdefault(int(bits @ 2 ** np.arange(BITS)), time.perf_counter())
 
+    def comeback(pause: float) -> float:
+        """Seconds from a restarted camera's first frame to a picture at the viewer."""
+        time.sleep(pause)
+        arrived.clear()
+        with closing(Sink(there, None, False)) as camera:
+            start = time.perf_counter()
+            for index in range(10 * HZ):
+                time.sleep(max(0.0, start + index / HZ - time.perf_counter()))
+                send(camera, index)
+                if arrived:
+                    return min(arrived.copy().values()) - start
+        raise P2uieError("the picture did not come back after a drop")
+
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        with _child(*command(there, back)) as pid, closing(camera):
-            latencies, more = _film(send, arrived, setup.seconds or 5, pid)
+        with _child(*command(there, back)) as pid:
+            with closing(Sink(there, None, False)) as camera:
+                latencies, more = _film(partial(send, camera), arrived, setup.seconds or 5, pid)
+            more["back_after_drop_ms"] = round(1e3 * max(comeback(pause) for pause in DROPS))
             viewer.stopped.set()
     finally:
         viewer.stopped.set()
