@@ -136,7 +136,7 @@ def test_steadying_follows_a_pan_and_calms_exposure_pumping(enhancer):
 
     steady, alone = [enhancer(frame) for frame in frames], [enhancer.still(frame) for frame in frames]
     assert unsteadiness(steady) < 0.7 * unsteadiness(alone)
-    assert difference(steady[-1], alone[-1]).mean() < 4
+    assert difference(np.array(steady[-10:]), np.array(alone[-10:])).mean() < 4
 
 
 def test_instances_in_threads_give_what_they_give_alone():

@@ -8,10 +8,10 @@ from skimage import data as samples
 from skimage.color import rgb2lab
 
 from p2uie_edge.models import LITE
+from p2uie_training.config import load_config
 
 CARD = np.s_[210:270, 280:360]
 ROWS = np.linspace(0, 1, 360)[:, None]
-KNOWN_FAILURE = pytest.mark.xfail(reason="the model card lists it", raises=AssertionError, strict=True)
 
 
 def lab(bgr):
@@ -48,6 +48,10 @@ def test_the_weights_are_under_3_mb():
     assert sum(path.stat().st_size for path in LITE.iterdir()) < 3_000_000
 
 
+def test_the_weights_come_from_the_committed_config():
+    assert load_config(str(LITE / "config.yaml")) == load_config("lite-finish")
+
+
 @pytest.mark.parametrize("water", WATERS)
 def test_a_grey_card_comes_out_grey(enhancer, water):
     scene = sea_bed((0.9, 0.97, 1.0))
@@ -78,6 +82,11 @@ def test_footage_through_a_red_filter_is_not_reddened_again(enhancer):
     assert tint(enhancer(filtered))[0] < tint(filtered)[0] + 0.5
 
 
+def test_a_hazy_sea_bed_with_no_cast_is_not_taken_for_air(enhancer):
+    raw = (0.45 * sea_bed((0.9, 1.0, 1.0)) + 75).astype(np.uint8)
+    assert enhancer(raw).std(axis=(0, 1)).min() > 1.2 * raw.std(axis=(0, 1)).max()
+
+
 def test_under_lamps_the_dark_stays_dark_and_the_hot_spot_clips_no_further(enhancer, data):
     frames = [read_frames(path, 1)[0] for path in sorted(data.glob("dev/deep_sea/*"))]
     for raw in frames + [cv2.imread(str(path)) for path in sorted(data.glob("dev/lamps/*"))[::3]]:
@@ -87,16 +96,15 @@ def test_under_lamps_the_dark_stays_dark_and_the_hot_spot_clips_no_further(enhan
         assert not (out >= 250)[raw < 250].any()
 
 
-@pytest.mark.parametrize("most", [1.2, pytest.param(1.15, marks=KNOWN_FAILURE)])
-def test_marine_snow_is_not_boosted(enhancer, data, most):
+def test_marine_snow_is_not_boosted(enhancer, data):
     raw = read_frames(sorted(data.glob("dev/deep_sea/*"))[1], 1)[0]
     before, after = (
         (frame - cv2.blur(frame.astype(np.float32), (15, 15)))[:540].std() for frame in (raw, enhancer(raw))
     )
-    assert after < most * before
+    assert after < 1.15 * before
 
 
-@pytest.mark.parametrize("photo", ["astronaut", "coffee", pytest.param("chelsea", marks=KNOWN_FAILURE)])
+@pytest.mark.parametrize("photo", ["astronaut", "coffee", "chelsea"])
 def test_a_photo_in_air_is_left_almost_alone(enhancer, photo):
     raw = np.ascontiguousarray(getattr(samples, photo)()[..., ::-1])
     assert difference(enhancer(raw), raw).mean() < 7

@@ -97,6 +97,18 @@ def test_two_processes_train_as_one_that_accumulates(tmp_path, data):
     assert two["held_out_loss"] == pytest.approx(one["held_out_loss"], rel=1e-3)
 
 
+def test_the_shipped_recipe_learns_the_same_compiled_as_not(tmp_path, data, monkeypatch):
+    short = ["final.start=lite", "final.steps=4", "final.warmup=1", "final.learning_rate=1e-4", "check_batches=1"]
+    results = []
+    for flag in "true", "false":
+        p2uie("train", "final", *options("lite", data, tmp_path / flag, [*short, f"compile={flag}"]))
+        results.append(Enhancer(tmp_path / flag / "model")(dive()))
+    assert difference(*results).mean() < 0.2 * difference(results[0], Enhancer()(dive())).mean()
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(P2uieError, match="compile=false"):
+        train(load_config("lite"), "all", data / "train", tmp_path / "none")
+
+
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(tmp_path, data, monkeypatch):
     draw, drawn = Sources.draw, iter(range(99))
     monkeypatch.setattr(

@@ -88,6 +88,7 @@ class Lite(nn.Module):
         wide = wide[:, :3] / wide[:, 3:]
         texture = (luma(variance) + 1e-5).log() / 4 + 1.7
         colour4 = torch.cat([cells * 4 - 1.6, (cells - wide) / (spread + 0.03), texture], 1)
+        colour4 = colour4.contiguous(memory_format=torch.channels_last)  # like the features that it joins
         summary = torch.cat([mean * 4 - 1.6, spread.log() + 2.3, (mean + 0.02).log() + 1], 1)
 
         # The borrowed backbone sees shapes at normal contrast; the colours go round it.

@@ -21,6 +21,15 @@ def _depthwise(width: int, kernel: int, stride: int) -> nn.Conv2d:
     return nn.Conv2d(width, width, kernel, stride, kernel // 2, groups=width, bias=False)
 
 
+def _normed(conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
+    if norm.training:
+        return norm(conv(x))
+    # Fixed statistics fold into the filter, which saves a pass over the features.
+    scale = norm.weight * (norm.get_buffer("running_var") + norm.eps).rsqrt()
+    weight, bias = conv.weight * scale.view(-1, 1, 1, 1), norm.bias - norm.get_buffer("running_mean") * scale
+    return functional.conv2d(x, weight, bias, conv.stride, conv.padding, groups=conv.groups)
+
+
 class _Separable(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -29,7 +38,7 @@ class _Separable(nn.Module):
         self.conv_pw, self.bn2 = nn.Conv2d(16, 16, 1, bias=False), nn.BatchNorm2d(16)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.bn2(self.conv_pw(self.se(self.bn1(self.conv_dw(x)).relu())))
+        return _normed(self.conv_pw, self.bn2, self.se(_normed(self.conv_dw, self.bn1, x).relu_()))
 
 
 class _Inverted(nn.Module):
@@ -43,8 +52,8 @@ class _Inverted(nn.Module):
         self.residual = inputs == outputs
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.act(self.bn2(self.conv_dw(self.act(self.bn1(self.conv_pw(x))))))
-        y = self.bn3(self.conv_pwl(self.se(y)))
+        y = self.act(_normed(self.conv_dw, self.bn2, self.act(_normed(self.conv_pw, self.bn1, x))))
+        y = _normed(self.conv_pwl, self.bn3, self.se(y))
         return x + y if self.residual else y
 
 
@@ -64,7 +73,7 @@ class MobileNet(nn.Module):
         self.blocks = nn.ModuleList(nn.Sequential(*stage) for stage in stages)
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        features = [functional.hardswish(self.bn1(self.conv_stem(x)))]
+        features = [functional.hardswish(_normed(self.conv_stem, self.bn1, x), inplace=True)]
         for stage in self.blocks:
             features.append(stage(features[-1]))
         return features[1:]

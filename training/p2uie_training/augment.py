@@ -48,12 +48,13 @@ def shuffle_colours(pictures: Tensor) -> Tensor:
 def overlay(batch: Batch, views: Callable[[Tensor], Tensor]) -> Batch:
     """Black borders and burnt-in text on a few pictures, leaving the rest of the target as it was."""
     size = batch.image.shape[-1]
-    for i in torch.nonzero(torch.rand(len(batch.image)) < 0.15).flatten().tolist():
+    for i in torch.nonzero(torch.rand(len(batch.image)) < 0.2).flatten().tolist():
         cover, ink = torch.zeros(2, 1, 1, size, size)
         top, side = (2 * int(v * size) for v in (torch.rand(2) * 0.16 - 0.06).clamp_min(0).tolist())
         cover.fill_(1)[..., top : size - top, side : size - side] = 0
         for y, x, length in torch.rand(int(torch.randint(4, ())), 3).tolist():
-            line = ..., slice(int(y * size), int(y * size) + 4), slice(int(x * size), int((x + length / 3) * size))
+            rows = slice(int(y * size), int(y * size) + 3 + int(4 * length))
+            line = ..., rows, slice(int(0.7 * x * size), int(0.7 * (x + length) * size))
             ink[line] = torch.rand_like(ink[line])
         kept = (1 - cover) * (1 - ink)
         batch.image[i] = (batch.image[i] * kept + ink)[0]

@@ -23,4 +23,4 @@ class Batch(NamedTuple):
 
 def masked_mean(error: Tensor, weight: Tensor) -> Tensor:
     """The mean over the mask's area, so that a small mask counts as much as a large one."""
-    return (error * weight).sum() / (weight.sum() * (error.numel() / weight.numel()) + 1e-6)
+    return (error.sum(-3, keepdim=True) * weight).sum() / (weight.sum() * (error.numel() / weight.numel()) + 1e-6)

@@ -17,7 +17,7 @@ from p2uie_training.water import WaterTypes
 
 BUILT_IN = Path(__file__).parent / "configs"
 STAGES = ("color", "haze", "final")
-SOURCES = ("bias", "haze", "cascade", "dive", "real", "air", "dark", "keep", "taught")
+SOURCES = ("bias", "haze", "cascade", "dive", "shallow", "real", "air", "dark", "keep", "taught")
 
 
 @dataclass
@@ -61,6 +61,7 @@ class Config:
     seed: int = 0
     precision: str = "fp32"  # or fp16, bf16: mixed precision for the diffusion model
     gradient_checkpointing: bool = False
+    compile: bool = False  # a minute or two at the start, for faster steps; it needs a C++ compiler
     workers: int = 1  # processes that prepare batches, for each process that trains
     check_every: int = 500  # steps between validations, each followed by a checkpoint
     check_batches: int = 8

@@ -62,7 +62,7 @@ def dive(clean: Tensor, farness: Tensor, types: WaterTypes) -> Dive:
     _, y = _coordinates(size)
     lamp = chance(count, 0.12)
     # Some dives are in water as clear as a pool's.
-    clear = chance(count, 0.4)
+    clear = chance(count, 0.25)
     nrer = draw_water(count, types) ** (1 - clear * uniform(count, 0.3, 0.8))
 
     outline = farness + 0.13 * field(count, 9, size)
@@ -89,3 +89,28 @@ def dive(clean: Tensor, farness: Tensor, types: WaterTypes) -> Dive:
     seen, colourless = (p * level / (luma(p.mean((2, 3), keepdim=True)) + 0.02) for p in (seen, colourless))
     headroom = (1.1 / seen[..., ::4, ::4].amax((1, 2, 3), keepdim=True)).clamp_max(1).sqrt()
     return Dive((seen * headroom).clamp(0, 1), (colourless * headroom).clamp(0, 1), water)
+
+
+def well_exposed(clean: Tensor, white: Tensor) -> Tensor:
+    """Stretched, if need be, until its highlights reach `white` and its shadows show no haze."""
+    ends = luma(clean[..., ::4, ::4]).flatten(1).quantile(torch.tensor([0.01, 0.98]), dim=1)
+    darkest, brightest = ends.view(2, -1, 1, 1, 1)
+    haze = (darkest - 0.15).relu().minimum(0.5 * brightest)
+    return ((clean - haze) * (torch.maximum(white, brightest) / (brightest - haze + 0.01)).clamp(1, 3)).clamp(0, 1)
+
+
+def shallows(clean: Tensor, farness: Tensor, types: WaterTypes) -> Tensor:
+    """A near scene in clear water, where the camera's filter and exposure matter as much as the water."""
+    count = len(clean)
+    nrer = draw_water(count, types)
+    nrer = nrer / nrer.amax(1, keepdim=True)
+    filtered = chance(count, 0.3)
+    depth = uniform(count, 0, 4) * (1 - 0.85 * filtered)
+    seen = clean * nrer ** (depth + uniform(count, 0, 1) * farness)
+    seen = seen / luma(nrer**depth)  # the camera's exposure makes up for the lost light
+    haze = uniform(count, 0, 0.5) ** 2 * (0.6 + 0.8 * farness)
+    seen = torch.lerp(seen, 0.7 * nrer ** (depth + 2), haze)
+    red_filter = torch.tensor([0.25, -0.08, 0.08]).view(3, 1, 1) * uniform(count, 0.5, 1.5)
+    seen = seen * (1 + filtered * red_filter) * uniform(count, 0.95, 1.05, 3)
+    seen = torch.lerp(luma(seen), seen, uniform(count, 0.9, 1.2)).clamp_min(0)
+    return (seen ** uniform(count, 0.85, 1.45) * uniform(count, 0.78, 1.2)).clamp(0, 1)

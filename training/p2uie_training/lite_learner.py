@@ -36,7 +36,9 @@ class LiteLearner(nn.Module):
         # The first layers find edges, in water as in air, and would take half of the training time.
         first = [backbone.conv_stem, backbone.bn1, backbone.blocks[0], backbone.blocks[1]]
         self._frozen = [backbone] if stage.freeze_backbone else first if config.pretrained or start else []
-        for module in self._frozen:
+        # So would the gradients of the borrowed depthwise filters, which have no fast kernel on a CPU.
+        depthwise = [m for m in backbone.modules() if isinstance(m, nn.Conv2d) and m.groups > 1 and self._frozen]
+        for module in *self._frozen, *depthwise:
             module.requires_grad_(False)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -55,27 +57,30 @@ class LiteLearner(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss, and the output pictures."""
-        matrix, grid, logits = self.network.analyse(batch.image.contiguous(memory_format=torch.channels_last))
+        matrix, grid, logits = self.network.analyse(batch.image)
         grid = grid.contiguous()
         free = affine(batch.views, matrix, grid)
         output = limit(batch.views, free)
         # A little of the gradient passes the limits, or a clipped pixel could never come back.
         error = torch.lerp(output, free, 0.15) - batch.target
-        smooth, detail = error[0], error[1] - error[0]
+        smooth, sharp = error.unbind()
+        first, second = output.unbind()
         before, after = luma(batch.views), luma(output)
         # The eye sees a few levels in the dark that it would miss elsewhere.
         loss = masked_mean((smooth**2 + 0.02**2).sqrt() - 0.02, batch.weight * (3 - 2 * ramp(before[0], 0, 0.12)))
         crushed, burnt = (before.clamp_max(0.04) - after).relu(), (after - before.clamp_min(0.94)).relu()
-        blush = sum((hue(output[0]) - hue(batch.target[0])).relu() for hue in (magenta, redness))
+        # Too much red is worse than too little on a sea bed. Where the true colours are known, it would only bias them.
+        blush = sum((hue(first) - hue(batch.target[0])).relu() for hue in (magenta, redness))
+        blush = blush * (batch.water_known > 0)
         loss = loss + masked_mean(6 * crushed + 4 * burnt + blush, batch.weight)
-        loss = loss + 1.5 * masked_mean(detail.abs(), batch.weight * (1 + 2 * batch.water))
+        loss = loss + 1.5 * masked_mean((sharp - smooth).abs(), batch.weight * (1 + 2 * batch.water))
         # A halo is an error that changes across open water.
         loss = loss + 1.0 * _roughness(smooth, batch.weight * batch.water)
         loss = loss + 0.05 * _roughness(grid, torch.ones_like(grid[:, :1]))
         # Naming open water sharpens the features, and lets `adapt` and `masks` work without labels.
         water, known = (functional.avg_pool2d(mask, 2) for mask in (batch.water, batch.water_known))
         naming = functional.binary_cross_entropy_with_logits(logits, water, reduction="none")
-        return loss + 0.04 * (naming * known).mean(), output[1]
+        return loss + 0.04 * (naming * known).mean(), second
 
     def save(self, folder: Path) -> None:
         self.network.save(folder)

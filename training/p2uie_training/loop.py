@@ -99,6 +99,7 @@ class Trainer:
         optimiser = torch.optim.AdamW(self.learner.parameter_groups(), fused=True)
         self.done = load_state(self.state, self.learner, optimiser, accelerator.scaler) if self.state.exists() else 0
         self.parallel, self.optimiser = accelerator.prepare(self.learner, optimiser)
+        self._forward = torch.compile(self.parallel) if config.compile else self.parallel
 
     def _ready(self, batch: Batch | str) -> Batch:
         if isinstance(batch, str):
@@ -146,7 +147,7 @@ class Trainer:
             batch = self._ready(next(batches))
             self._waited += time.perf_counter() - asked
             with nullcontext() if part == parts - 1 else accelerator.no_sync(self.parallel):
-                loss = self.parallel(batch)[0] / parts
+                loss = self._forward(batch)[0] / parts
                 accelerator.backward(loss)
             total += loss.detach()
         norm = accelerator.clip_grad_norm_(self.learner.parameters(), 1.0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -25,9 +26,8 @@ def _essence(config: Config, name: str) -> Config:
     """What decides a stage's weights."""
     others: dict[str, Any] = {other: Stage() for other in STAGES if other != name}
     masks = replace(Config().masks, use=config.masks.use)
-    return replace(
-        config, workers=0, check_every=1, check_batches=1, gradient_checkpointing=False, masks=masks, **others
-    )
+    pace: dict[str, Any] = {"workers": 0, "compile": False, "gradient_checkpointing": False}
+    return replace(config, check_every=1, check_batches=1, masks=masks, **pace, **others)
 
 
 def _finished(config: Config, name: str, run: Path) -> bool:
@@ -79,6 +79,10 @@ def train(config: Config, which: str, folder: Path, run: Path, masks: Path | Non
             footage_in([underwater_folder(folder)])
             mix["cascade"] = (run / "masks" / MANIFEST).exists() and (run / name).exists()
         data.items(config, mix)
+    if names_left and config.compile and not shutil.which(os.environ.get("CXX", "c++")):
+        raise P2uieError(
+            "the config has `compile: true`, which needs a C++ compiler; install one, or --set compile=false"
+        )
 
     accelerator = make_accelerator(config)
     for name in names_left:

@@ -14,7 +14,7 @@ from p2uie_training import layout, targets
 from p2uie_training.augment import overlay, shuffle_colours, with_gear, with_panel
 from p2uie_training.batch import Batch
 from p2uie_training.config import Config
-from p2uie_training.dive import chance, dive, field, lamp_beam, random_farness, white_balance
+from p2uie_training.dive import chance, dive, field, lamp_beam, random_farness, shallows, well_exposed, white_balance
 from p2uie_training.masks import manifest
 from p2uie_training.photos import Crops, Item, split
 from p2uie_training.water import colour_bias, draw_water, uniform, veiling_light
@@ -23,6 +23,7 @@ from p2uie_training.water import colour_bias, draw_water, uniform, veiling_light
 _SETS = {
     "bias": "clean",
     "dive": "clean",
+    "shallow": "clean",
     "air": "clean",
     "haze": "haze",
     "real": "real",
@@ -149,6 +150,13 @@ class Sources:
         shot = dive(with_gear(clean), farness, self.config.water.types)
         return self._enhanced(shot.seen, shot.water, chance(count, 0.3), shot.colourless)
 
+    def shallow(self, count: int) -> Batch:
+        """Clean photos under a little clear water. They need their own colours back, and no more contrast."""
+        clean, farness = self._scenes(count)
+        clean = with_gear(well_exposed(torch.lerp(clean, white_balance(clean), 0.4), torch.tensor(0.75)))
+        seen = shallows(clean, farness, self.config.water.types)
+        return overlay(self._pair(seen, clean, grainy=True), self.views)
+
     def real(self, count: int) -> Batch:
         """Real underwater photos, some with more water added, with targets from their own statistics."""
         photo, water, items = self._crops["real"].draw(count)
@@ -157,8 +165,14 @@ class Sources:
         tinted = photo * draw_water(count, self.config.water.types) ** (more * uniform(count, 0, 3))
         dimming = tinted.mean((1, 2, 3), keepdim=True) / (photo.mean((1, 2, 3), keepdim=True) + 1e-6)
         tinted = tinted / (dimming + 1e-3) ** 0.7
-        veil = tinted.mean((2, 3), keepdim=True) * uniform(count, 0.9, 1.3)
-        image = torch.lerp(tinted, veil, more * uniform(count, 0, 0.5))
+        # Lamps and a camera's white balance can leave a sea bed with haze and no cast, and it is not in air.
+        balanced = chance(count, 0.15) * (water.mean((2, 3), keepdim=True) < 0.1)
+        average = tinted.mean((2, 3), keepdim=True)
+        tinted = tinted + balanced * uniform(count, 0.6, 1) * (luma(average) - average)
+        veil = tinted.mean((2, 3), keepdim=True) * uniform(count, 0.9, 1.3) + balanced * uniform(count, 0, 0.3)
+        image = torch.lerp(
+            tinted, veil, torch.maximum(more * uniform(count, 0, 0.5), balanced * uniform(count, 0.2, 0.6))
+        )
         image = image * uniform(count, 0.75, 1.15) * uniform(count, 0.93, 1.07, 3)
         image = image * torch.lerp(
             torch.ones(()), (1.15 * lamp_beam(count, image.shape[-1]) - 0.15).relu(), chance(count, 0.06)
@@ -178,9 +192,11 @@ class Sources:
         average = clean.mean((2, 3), keepdim=True) + 0.01
         blueness = (average[:, 1:].mean(1, keepdim=True) / average[:, :1] / 1.08).clamp_min(1)
         clean = torch.cat([clean[:, :1] * blueness, clean[:, 1:]], 1) * uniform(count, 0.96, 1.04, 3)
-        white = luma(clean[..., ::4, ::4]).flatten(1).quantile(0.98, dim=1).view(-1, 1, 1, 1) + 0.01
-        clean = (clean * (uniform(count, 0.68, 0.9) / white).clamp(1, 3) * uniform(count, 0.95, 1.1)).clamp(0, 1)
-        return self._pair(clean, clean, grainy=True)
+        # Water never turns a picture orange, as a deck light or a low sun does.
+        warmth = chance(count, 0.3) * uniform(count, 0.3, 1)
+        clean = well_exposed(clean * uniform(count, 0.95, 1.1), uniform(count, 0.68, 0.9))
+        clean = clean * (1 - warmth * torch.tensor([0, 0.2, 0.4]).view(3, 1, 1))
+        return overlay(self._pair(clean, clean, grainy=True), self.views)
 
     def dark(self, count: int) -> Batch:
         """Unlit frames, to be left alone."""

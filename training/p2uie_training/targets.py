@@ -22,22 +22,26 @@ class Look:
     """How far the targets go. Levels are fractions of white; radii are fractions of the frame."""
 
     cast_removal: float = 0.92
-    local_cast: float = 0.35  # share of the cast that is measured nearby, not over the whole frame
+    local_cast: float = 0.25  # share of the cast that is measured nearby, not over the whole frame
+    shading_cast: float = 0.5  # share of the cast's change with brightness that is removed too
+    warmth: float = 0.4  # sand and rock are not grey: 1 would take them for beige
     black_kept: float = 0.15  # of the darkest level
-    white_pull: float = 0.72  # how far the brightest level moves toward white
+    white_pull: float = 0.62  # how far the brightest level moves toward white
     max_stretch: float = 2.2  # of the range between those two
     brightness: float = 0.4
     brightness_pull: float = 0.05  # how far the scene's mean moves toward `brightness`
-    detail: float = 0.125  # the spread of brightness that is aimed for within `detail_radius`
-    detail_radius: float = 0.1
-    min_gain: float = 1.28  # on that detail
-    clear_gain: float = 1.75  # the most, for a picture with true blacks
-    max_gain: float = 3.6  # the most, for a hazy one
-    fine_gain: float = 1.38  # further, on what is finer than a thumbnail shows
-    rich_gain: float = 0.1  # the share of all that gain that a near, richly textured sea bed gets
-    rich_texture: float = 0.032  # the spread of fine detail at which a scene is half-way to counting as that
+    detail: float = 0.133  # the spread of brightness that is aimed for within `detail_radius`
+    detail_radius: float = 0.12
+    min_gain: float = 1.3  # on that detail
+    clear_gain: float = 1.6  # the most, for a picture with true blacks
+    max_gain: float = 3.5  # the most, for a hazy one
+    fine_gain: float = 1.42  # further, on what is finer than a thumbnail shows
+    rich_gain: float = 0.33  # the share of all that gain that a near, richly textured sea bed gets
+    rich_texture: float = 0.03  # the spread of fine detail at which a scene is half-way to counting as that
+    rich_colour: float = 0.07  # the same for the spread of colours, which only clear water lets through
+    lamp_gain: float = 0.3  # the share that a scene in a lamp's beam gets: the rest would go to marine snow
     water_gain: float = 0.85  # on fine detail in open water, which is noise
-    saturation_power: float = 0.45  # colour grows by the gain to this power
+    saturation_power: float = 0.35  # colour grows by the gain to this power
 
 
 @cache
@@ -68,13 +72,18 @@ def _move(level: Tensor, step: Tensor) -> Tensor:
     return level + step * (1 + (step / room).square().square()).rsqrt().sqrt()
 
 
+def _rgb(red: float, green: float, blue: float) -> Tensor:
+    return torch.tensor([red, green, blue]).view(3, 1, 1)
+
+
 def magenta(pictures: Tensor) -> Tensor:
     red, green, blue = pictures.split(1, dim=-3)
-    return (torch.minimum(red, blue) - green).clamp_min(0)
+    return (blue - (blue - red).relu() - green).relu()
 
 
 def redness(pictures: Tensor) -> Tensor:
-    return (pictures[..., :1, :, :] - pictures[..., 1:2, :, :]).clamp_min(0)
+    red, green, _ = pictures.split(1, dim=-3)
+    return (red - green).relu()
 
 
 def scene_weight(pictures: Tensor, water: Tensor) -> Tensor:
@@ -85,24 +94,26 @@ def scene_weight(pictures: Tensor, water: Tensor) -> Tensor:
 def remove_cast(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
     """Take out the colour that brightness and position predict, which is the water's doing."""
     weight, grey = scene_weight(pictures, water), luma(pictures)
-    colour = pictures - grey
     average = mean(pictures[0], weight)
+    colour = pictures - grey
     local = torch.lerp(average, _nearby(pictures[0], weight, 0.18), look.local_cast)
     local_colour, shading = local - luma(local), grey - luma(local)
     slope = mean((colour[0] - local_colour) * shading[0], weight) / (mean(shading[0] ** 2, weight) + 1e-4)
-    cast = local_colour + slope * shading
+    cast = local_colour + look.shading_cast * slope * shading
 
     # Water takes red first. A scene that kept its red is lit by a lamp or shot through a filter.
-    red_loss = 1 - average[:, :1] / (average.amax(1, keepdim=True) + 1e-3)
-    amount = look.cast_removal * (0.3 + 0.7 * ramp(red_loss, 0, 0.25))
-    corrected = colour - amount * cast
+    red_loss = ramp(1 - average[:, :1] / (average.amax(1, keepdim=True) + 1e-3), 0, 0.25)
+    # Yellow may be the scene's own, as coral's and weed's is, so half of it stays.
+    yellow = (local[:, :2].amin(1, keepdim=True) - local[:, 2:]).relu()
+    own = yellow * _rgb(0.057, 0.057, -0.443) + look.warmth * red_loss * grey * _rgb(0.07, -0.01, -0.13)
+    corrected = colour - look.cast_removal * (0.3 + 0.7 * red_loss) * (cast - own)
 
     # Passing through grey to the cast's opposite is what turns sand orange or magenta.
     direction = local_colour / (local_colour.square().sum(1, keepdim=True) + 1e-4).sqrt()
     before, after = ((c * direction).sum(-3, keepdim=True).clamp_max(0) for c in (colour, corrected))
     corrected = corrected - (1 - 0.65 * ramp(grey, 0.05, 0.35)) * (after - before) * direction
     gained = (magenta(corrected) - magenta(colour)).clamp_min(0)
-    corrected = corrected + gained * pictures.new_tensor([-0.1, 0.15, -0.5]).view(3, 1, 1)
+    corrected = corrected + gained * _rgb(-0.1, 0.15, -0.5)
     return grey + corrected
 
 
@@ -119,18 +130,22 @@ def keep_water(pictures: Tensor, corrected: Tensor, water: Tensor) -> tuple[Tens
     Blue water keeps its hue and green water moves toward blue.
     """
     green = (pictures[..., 1:2, :, :] - pictures[..., 2:, :, :]).clamp_min(0)
-    blued = pictures + green * pictures.new_tensor([0, -0.1, 0.7]).view(3, 1, 1)
+    blued = pictures + green * _rgb(0, -0.1, 0.7)
     open_water = luma(pictures) + 0.88 * (blued - luma(blued))
     likeness = _likeness(pictures, water)
     water = torch.maximum(water, likeness**2 * ramp(blur(water, 0.06), 0, 0.5))
-    return torch.lerp(corrected, open_water, torch.maximum(water, 0.8 * likeness)), water
+    return torch.lerp(corrected, open_water, torch.maximum(water, 0.65 * likeness)), water
 
 
-def _need(grey: Tensor, variance: Tensor, weight: Tensor, water: Tensor, look: Look) -> Tensor:
-    """How much of the contrast a picture is given. A blank one has only noise to raise, and a textured sea bed
-    with no open water in view is seen through little of it."""
+def _need(pictures: Tensor, variance: Tensor, weight: Tensor, water: Tensor, hazy: Tensor, look: Look) -> Tensor:
+    """How much of the contrast a picture is given. A blank one has only noise to raise, and a textured or colourful
+    scene with no open water in view is seen through little of it."""
+    grey = luma(pictures)
     fine = mean((grey[-1] - grey[0]) ** 2, weight).sqrt() / look.rich_texture
-    rich = ramp(fine, 0.8, 1.2) * (1 - ramp(water.mean((2, 3), keepdim=True), 0.12, 0.35))
+    colour = pictures[0] - grey[0]
+    variety = mean((colour - mean(colour, weight)).square().mean(1, keepdim=True), weight).sqrt() / look.rich_colour
+    rich = torch.maximum(ramp(fine, 0.8, 1.2) * (1 - 0.3 * hazy), ramp(variety, 0.7, 1.3))
+    rich = rich * (1 - ramp(water.mean((2, 3), keepdim=True), 0.12, 0.35))
     return ramp(mean(variance, weight).sqrt(), 0.003, 0.008) * (1 - (1 - look.rich_gain) * rich)
 
 
@@ -149,11 +164,13 @@ def remove_haze(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
     edge = variance / (variance + 0.2**2)
     base = local + edge * (grey - local)
 
-    texture = torch.lerp(mean(variance, weight), blur(variance, look.detail_radius), 0.6).sqrt()
+    texture = torch.lerp(mean(variance, weight), blur(variance, look.detail_radius), 0.4).sqrt()
     # A picture with true blacks has little haze: what is smooth in it really is smooth.
-    most = look.clear_gain + (look.max_gain - look.clear_gain) * ramp(black / (white + 1e-3), 0.08, 0.3)
+    hazy = ramp(black / (white + 1e-3), 0.08, 0.3)
+    most = look.clear_gain + (look.max_gain - look.clear_gain) * hazy
     gain = (look.detail / (texture + 1e-3)).clamp_min(look.min_gain).minimum(most)
-    need = _need(grey, variance, weight, water, look)
+    lamplit = ramp((local < 0.12).float().mean((2, 3), keepdim=True), 0.05, 0.3)
+    need = _need(pictures, variance, weight, water, hazy, look) * (1 - (1 - look.lamp_gain) * lamplit)
     share = need * ramp(local, 0.05, 0.25) * (1 - 0.8 * ramp(local, 0.7, 0.95))
     gain = 1 + (gain - 1) * share / (1 - edge).clamp_min(0.6)
 
@@ -163,7 +180,7 @@ def remove_haze(pictures: Tensor, water: Tensor, look: Look) -> Tensor:
     stretched = new_black + (level - black) * (new_white - new_black) / (white - black + 1e-3)
     lift = torch.lerp(stretched, torch.tensor(look.brightness), look.brightness_pull) - level
     # Under a lamp, much of the frame is rightly dark, and stretching would only harden the beam.
-    daylit = 1 - 0.7 * ramp((local < 0.12).float().mean((2, 3), keepdim=True), 0.05, 0.3)
+    daylit = 1 - 0.7 * lamplit
     lift, stretch = lift * daylit, 1 + (stretch - 1) * daylit * need
 
     def tone(x: Tensor, part: float) -> Tensor:

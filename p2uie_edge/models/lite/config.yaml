@@ -6,12 +6,14 @@ size: 128
 seed: 1
 precision: fp32
 gradient_checkpointing: false
-workers: 0
+compile: true
+workers: 1
 check_every: 500
 check_batches: 8
 repeat:
   kodak: 10
-  coco: 4
+  coco: 3
+  imagenet: 2
   middlebury: 4
   GT: 3
   oceandark: 2
@@ -24,22 +26,26 @@ water:
   background_beyond: 100.0
 look:
   cast_removal: 0.92
-  local_cast: 0.35
+  local_cast: 0.25
+  shading_cast: 0.5
+  warmth: 0.4
   black_kept: 0.15
   white_pull: 0.62
   max_stretch: 2.2
   brightness: 0.4
   brightness_pull: 0.05
-  detail: 0.122
-  detail_radius: 0.1
+  detail: 0.133
+  detail_radius: 0.12
   min_gain: 1.3
-  clear_gain: 1.8
-  max_gain: 3.1
+  clear_gain: 1.6
+  max_gain: 3.5
   fine_gain: 1.42
   rich_gain: 0.33
   rich_texture: 0.03
+  rich_colour: 0.07
+  lamp_gain: 0.3
   water_gain: 0.85
-  saturation_power: 0.45
+  saturation_power: 0.35
 masks:
   use: true
   features: facebook/dinov2-small
@@ -48,10 +54,11 @@ masks:
   size: 512
   limit: 2000
 color:
-  steps: 0
+  steps: 500
   mix:
-    bias: 6
-    dive: 13
+    bias: 5
+    dive: 10
+    shallow: 4
     air: 4
     dark: 1
   accumulate: 1
@@ -72,11 +79,12 @@ haze:
   loss: pixel
   freeze_backbone: false
 final:
-  steps: 1200
+  steps: 1000
   mix:
-    real: 13
-    dive: 7
-    air: 3
+    real: 11
+    dive: 2
+    shallow: 5
+    air: 5
     dark: 1
   accumulate: 1
   learning_rate: 0.0004
