@@ -15,6 +15,7 @@ from p2uie_training.masks.triage import SMALLEST
 
 PATCHES = 24  # a side
 SURE = 0.8  # the second opinion's probability at which a point may be a prompt
+LEANING = 0.5  # logits, toward water: both models draw the scene a little too wide
 _MEAN, _SPREAD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)  # ImageNet's
 _FILES = ["config.json", "model.safetensors"]
 
@@ -60,4 +61,4 @@ class Segmenter:
         candidates = scaled(logits[0].float().cpu(), belief.shape)[0]
         overlap = ((candidates > 0) * belief).sum((1, 2)) / torch.maximum((candidates > 0).float(), belief).sum((1, 2))
         # SAM has the sharper edges, but leaves out pockets of water that no prompt touched.
-        return candidates[overlap.argmax()].clamp(-3, 3) + torch.logit(belief, 1e-3) > 0
+        return candidates[overlap.argmax()].clamp(-3, 3) + torch.logit(belief, 1e-3) > -LEANING
