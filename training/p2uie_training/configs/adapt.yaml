@@ -1,6 +1,7 @@
 # What `p2uie adapt` runs.
 base: lite
 compile: false
+look: {fine_gain: 1.6}  # tuned to the plain targets, a model shows fewer corners than the shipped one
 masks: {limit: 400}
 check_every: 250
 final:
