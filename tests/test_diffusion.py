@@ -1,7 +1,6 @@
 import json
 import shutil
 import socket
-import time
 
 import cv2
 import numpy as np
@@ -78,8 +77,7 @@ def test_in_the_background_no_frame_waits_and_the_answer_follows_the_camera(bund
     views = [np.ascontiguousarray(scene[60:300, 4 * i : 4 * i + 320]) for i in range(16)]
     assert all(np.array_equal(enhancer(view), view) for view in views)
     answer.set()
-    while not enhancer._running.done():
-        time.sleep(0.01)
+    enhancer._worker.submit(int).result()  # queued behind the model
     lift = [enhancer(views[-1]).astype(float) - views[-1] for _ in range(40)][-1].mean(axis=(0, 2))
     weights = np.clip(lift - lift.max() / 2, 0, None)
     assert np.average(np.arange(320), weights=weights) == pytest.approx(170 - 60, abs=12)

@@ -150,7 +150,7 @@ def test_masks_agree_with_suims_and_a_rerun_keeps_edits(tmp_path, data, step):
 
 def test_adapt_learns_a_teacher_and_says_when_it_is_worse(tmp_path, data, bundle):
     clips = [data / "train/underwater/ruie"]
-    quick = "--set=masks.limit=24", "--set=final.steps=30", "--set=final.warmup=3", "--set=check_batches=1"
+    quick = "--set=masks.limit=24", "--set=final.steps=60", "--set=final.warmup=3", "--set=check_batches=1"
     taught = p2uie("adapt", *clips, "-o", tmp_path / "taught", "--teacher", bundle, *quick).stdout
     before, after = map(float, re.search(r"from the target +([\d.]+) +([\d.]+)", taught).groups())
     assert after < 0.7 * before

@@ -9,7 +9,7 @@ from __future__ import annotations
 from torch import Tensor
 
 SMALLEST = 0.03  # of the frame; a smaller region is not worth training on
-AGREEMENT = 0.92  # more keeps fewer photos, and less lets in wrong regions
+BACKGROUND_AGREEMENT, FOREGROUND_AGREEMENT = 0.9, 0.92  # more keeps fewer photos, and less lets in wrong regions
 
 
 def triage(mask: Tensor, belief: Tensor) -> tuple[str, str]:
@@ -19,4 +19,4 @@ def triage(mask: Tensor, belief: Tensor) -> tuple[str, str]:
     before = 1 - float(belief[~mask].mean()) if 1 - share >= SMALLEST else 0.0
     uses = {(True, True): "both", (True, False): "background", (False, True): "foreground", (False, False): "discard"}
     remark = f"{share:.0%} open water; agreement {behind:.2f} there and {before:.2f} elsewhere"
-    return uses[behind >= AGREEMENT, before >= AGREEMENT], remark
+    return uses[behind >= BACKGROUND_AGREEMENT, before >= FOREGROUND_AGREEMENT], remark
