@@ -8,7 +8,7 @@ setup(
     packages=[name for top, root in ROOTS.items() for name in find_packages(root, include=[top, f"{top}.*"])],
     package_dir={top: top if root == "." else f"{root}/{top}" for top, root in ROOTS.items()},
     package_data={
-        "p2uie_edge": ["py.typed", "models/lite/*", "media/*.mp4"],
+        "p2uie_edge": ["py.typed", "models/lite/*", "io/*.mp4"],
         "p2uie_training": ["configs/*.yaml"],
     },
 )

@@ -12,14 +12,15 @@ from typing import TypeVar
 import numpy as np
 
 from p2uie_edge.backends import open_runner
+from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.correction import THUMBNAIL, Correction
-from p2uie_edge.correction.bands import Bands, cores
 from p2uie_edge.correction.bars import View
 from p2uie_edge.correction.fit import fit
-from p2uie_edge.correction.frames import Frame, Packed, Yuv
 from p2uie_edge.correction.steady import Steadier
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.frames import Frame, Packed, Yuv
 from p2uie_edge.models.resolve import resolve
+from p2uie_edge.threads import Bands, cores
 
 LITE_INTERVAL = 0.16  # seconds between lite's looks at a scene that is only moving
 APPLY_THREADS = 4  # by default; past this the kernel waits for memory
@@ -41,6 +42,7 @@ class Enhancer:
     backend: "auto", "onnx", "tensorrt" or "torch".
     strength: from 0, which returns the input exactly, to 1.
     render: "guided" corrects the camera's pixels; "direct" returns a diffusion model's own.
+    bits: how many bits of a uint16 frame the camera uses. By default it is found from the frames.
     size: the (width, height) at which a diffusion checkpoint works.
     every: run the model on every Nth frame and at cuts, and move its Correction with the camera between.
     background: never wait for a diffusion model; it runs on the newest frame whenever it is free.
@@ -55,6 +57,7 @@ class Enhancer:
         strength: float = 1.0,
         render: str = "guided",
         *,
+        bits: int | None = None,
         size: tuple[int, int] | None = None,
         every: int | None = None,
         background: bool = False,
@@ -62,6 +65,7 @@ class Enhancer:
         build: bool = True,
     ) -> None:
         self.strength = strength
+        self._bits, self._depth = bits, BitDepth(bits)
         if render not in ("guided", "direct"):
             raise P2uieError(f"render is 'guided' or 'direct', not {render!r}")
         for name, value in ("every", every), ("threads", threads):
@@ -98,20 +102,33 @@ class Enhancer:
 
     def __call__(self, frame: AnyFrame, timestamp: float | None = None) -> AnyFrame:
         """A new frame of the same shape and dtype. `timestamp` is in seconds; without one, 30 Hz is assumed."""
-        source = as_frame(frame)
         if self.render == "direct":
-            return _like(frame, source.replaced(self._picture(self._model_input(source)), self._strength))
-        return _like(frame, source.corrected(self.estimate(source, timestamp), self._strength, self._bands))
+            return self._render(frame, self.full_range(frame))
+        source = self.full_range(frame)
+        return self._render(frame, source, self.estimate(source, timestamp))
+
+    def full_range(self, frame: np.ndarray | Frame, depth: BitDepth | None = None) -> Frame:
+        """`frame` with 10, 12 or 14 bits shifted up to fill 16."""
+        source = as_frame(frame)
+        return (depth or self._depth).expand(source) if isinstance(source, Packed) else source
+
+    def _render(self, frame: AnyFrame, source: Frame, correction: Correction | None = None) -> AnyFrame:
+        """`source` is `frame` at full range. With no `correction`, the result is the model's own picture."""
+        shown = source if self._strength else as_frame(frame)  # strength 0 does not even shift
+        if correction:
+            return _like(frame, shown.corrected(correction, self._strength, self._bands))
+        return _like(frame, shown.replaced(self._picture(self._model_input(source)), self._strength))
 
     def reset(self) -> None:
         """The next frame is unrelated to the last."""
         self._steadier.reset()
+        self._depth.reset()
 
     def estimate(self, frame: np.ndarray | Frame, timestamp: float | None = None) -> Correction:
         """The steadied Correction for the next frame of the sequence."""
         if timestamp is not None and not math.isfinite(timestamp):
             raise P2uieError(f"a timestamp is a number of seconds, not {timestamp}")
-        source, steadier = as_frame(frame), self._steadier
+        source, steadier = self.full_range(frame), self._steadier
         thumbnail = source.thumbnail(THUMBNAIL, THUMBNAIL)
         steadier.advance(thumbnail, source.size, timestamp)
         try:
@@ -125,15 +142,14 @@ class Enhancer:
 
     def apply(self, frame: AnyFrame, correction: Correction) -> AnyFrame:
         """`frame` under `correction`, at the current strength. Any thread may call this."""
-        return _like(frame, as_frame(frame).corrected(correction, self._strength, self._bands))
+        return self._render(frame, self.full_range(frame), correction)
 
     def still(self, frame: AnyFrame) -> AnyFrame:
         """Enhances a photo by itself, and leaves the sequence as it was. Any thread may call this."""
+        source = self.full_range(frame, BitDepth(self._bits))
         if self.render == "direct":
-            return self(frame)
-        source = as_frame(frame)
-        correction = self._predict(View.of(source, self._model_input(source)))
-        return _like(frame, self.apply(source, correction))  # type: ignore[type-var]
+            return self._render(frame, source)
+        return self._render(frame, source, self._predict(View.of(source, self._model_input(source))))
 
     def close(self) -> None:
         """Waits for the model and frees its memory."""

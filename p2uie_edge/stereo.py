@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from p2uie_edge.correction import THUMBNAIL, Correction
-from p2uie_edge.correction.bands import Bands
 from p2uie_edge.correction.fit import fit
-from p2uie_edge.correction.frames import Packed
-from p2uie_edge.enhancer import AnyFrame, Enhancer, as_frame
+from p2uie_edge.enhancer import AnyFrame, Enhancer
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.frames import Packed
+from p2uie_edge.threads import Bands
 
 T = TypeVar("T")
 TOLERANCE = 0.01  # seconds between the stamps of a pair
@@ -44,14 +44,14 @@ class Stereo:
         lead = right if left is None else left
         if lead is None:
             raise P2uieError("a stereo pair needs at least one frame")
-        before = as_frame(lead).thumbnail(THUMBNAIL, THUMBNAIL)
+        before = self.enhancer.full_range(lead).thumbnail(THUMBNAIL, THUMBNAIL)
         small = Packed((before * 65535).astype(np.uint16), rgb=True)
         after = small.corrected(self.enhancer.estimate(lead, timestamp), 1.0, self._bands).pixels / np.float32(65535)
         rows = fit(before, after, columns=1)
         grid = cv2.GaussianBlur(rows.grid, (0, 0), ROW_RADIUS, borderType=cv2.BORDER_REFLECT)
         shared = matched = Correction(rows.matrix, grid)
         if left is not None and right is not None:
-            ratio = self._exposure(before, as_frame(right).thumbnail(THUMBNAIL, THUMBNAIL))
+            ratio = self._exposure(before, self.enhancer.full_range(right).thumbnail(THUMBNAIL, THUMBNAIL))
             matched = Correction(shared.matrix * ratio, shared.grid)
         return (
             None if left is None else self.enhancer.apply(left, shared),

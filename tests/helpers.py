@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 
-from p2uie_edge.media.files import DEMO_CLIP
+from p2uie_edge.io.files import DEMO_CLIP
 
 ROOT = Path(__file__).parents[1]
 P2UIE = [sys.executable, "-m", "p2uie_edge"]

@@ -6,10 +6,10 @@ import torch
 from helpers import difference
 
 from p2uie_edge.correction import LUMA, Correction
-from p2uie_edge.correction.bands import Bands
 from p2uie_edge.correction.fit import fit
-from p2uie_edge.correction.frames import Packed, Yuv
+from p2uie_edge.frames import Packed, Yuv
 from p2uie_edge.networks.apply import affine, limit
+from p2uie_edge.threads import Bands
 
 BT709 = 0.2126, 0.0722
 

@@ -13,7 +13,7 @@ from rosbags import interfaces, rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from p2uie_edge.media.samples import frames_of
+from p2uie_edge.io.sampling import frames_of
 
 FRAMES, START = 12, 1_700_000_000_123_456_789
 KINDS = ["mcap", "sqlite3", "ros1"]

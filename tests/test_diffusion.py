@@ -12,7 +12,7 @@ from helpers import difference, dive, enhance, p2uie, read_frames
 
 from p2uie_benchmarks.speed.plain_diffusers import PlainPipeline
 from p2uie_edge import Enhancer, P2uieError
-from p2uie_edge.media.files import DEMO_CLIP
+from p2uie_edge.io.files import DEMO_CLIP
 from p2uie_edge.models.resolve import resolve
 from p2uie_edge.networks.diffusion import last_step, load_checkpoint
 from p2uie_edge.networks.load import load_networks

@@ -11,7 +11,7 @@ from helpers import difference, dive, dive_frames
 
 from p2uie_edge import Enhancer, P2uieError
 from p2uie_edge.correction.bars import View
-from p2uie_edge.correction.frames import Packed
+from p2uie_edge.frames import Packed
 
 SHAPES = [(1, 1, 3), (2, 3), (37, 1, 3), (90, 161, 3), (90, 161), (90, 161, 1), (1080, 1920, 3)]
 

@@ -11,8 +11,8 @@ from onnx.reference import ReferenceEvaluator
 
 from p2uie_edge import Enhancer, P2uieError
 from p2uie_edge.backends.onnx import OnnxRunner
-from p2uie_edge.media.files import DEMO_CLIP
-from p2uie_edge.media.samples import sample_images
+from p2uie_edge.io.files import DEMO_CLIP
+from p2uie_edge.io.sampling import sample_images
 from p2uie_edge.models import reference
 from p2uie_edge.models.resolve import resolve
 from p2uie_edge.networks.load import load_networks

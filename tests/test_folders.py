@@ -15,7 +15,7 @@ from helpers import P2UIE, dive, enhance, ffmpeg, isolated, p2uie, probe, read_f
 from skimage.color import deltaE_cie76, rgb2lab
 
 from p2uie_edge import P2uieError
-from p2uie_edge.media.files import DEMO_CLIP
+from p2uie_edge.io.files import DEMO_CLIP
 
 
 def photo(path, index=0):

@@ -7,7 +7,7 @@ from diffusion_models import FULL, REAL_VAE, pass_through, write_checkpoint
 from helpers import dive
 
 from p2uie_benchmarks.speed.plain_diffusers import PlainPipeline
-from p2uie_edge.media.samples import sample_images
+from p2uie_edge.io.sampling import sample_images
 from p2uie_edge.models.reference import psnr
 from p2uie_edge.models.resolve import resolve
 from p2uie_edge.networks.load import load_networks

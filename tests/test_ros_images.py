@@ -6,7 +6,7 @@ import pytest
 from helpers import difference, dive
 
 from p2uie_edge import P2uieError
-from p2uie_edge.media import ros_images
+from p2uie_edge.io import ros_images
 
 BGR = cv2.blur(dive(64, 48), (5, 5))
 

@@ -7,8 +7,9 @@ from helpers import difference, dive, submerge
 from skimage.data import stereo_motorcycle
 
 from p2uie_edge import Enhancer, Stereo
-from p2uie_edge.live import Live, Mailbox
+from p2uie_edge.failsafe import FailsafeEnhancer
 from p2uie_edge.stereo import Pairer
+from p2uie_edge.threads import Mailbox
 
 
 @pytest.mark.parametrize(("water", "exposure"), [("blue", 1), ("green", 1), ("turbid", 1), ("green", 1.06)])
@@ -84,12 +85,12 @@ def test_the_newest_frame_wins():
 
 def test_frames_pass_through_while_loading_and_after_a_failure(monkeypatch):
     go, frames = threading.Event(), [dive()]
-    live = Live(lambda: go.wait() and Enhancer())
+    live = FailsafeEnhancer(lambda: go.wait() and Enhancer())
     assert (live(frames, 0) is frames, live.problem) == (True, "the model is loading")
     go.set()
-    live.settled.wait()
+    live.load_finished.wait()
     assert difference(live(frames, 1), frames).mean() > 10
-    monkeypatch.setattr("p2uie_edge.live.RETRY", 0)
+    monkeypatch.setattr("p2uie_edge.failsafe.RETRY", 0)
     with monkeypatch.context() as patch:
         patch.setattr(live.enhancer._runner, "run", lambda image: [image * np.nan])
         assert live(frames, 2) is frames

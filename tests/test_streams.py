@@ -13,9 +13,9 @@ from contextlib import contextmanager
 import pytest
 from helpers import P2UIE, ROOT, difference, dive_frames, isolated, p2uie, probe, read_frames, tool
 
-from p2uie_edge.media.files import DEMO_CLIP
-from p2uie_edge.media.stream import Source, shown
-from p2uie_edge.media.video_frames import as_bgr
+from p2uie_edge.io.files import DEMO_CLIP
+from p2uie_edge.io.streams import Source, redact_url
+from p2uie_edge.io.video.pixels import as_bgr
 
 IN, OUT = "rtp://127.0.0.1:5600", "rtp://127.0.0.1:5610"
 
@@ -188,4 +188,4 @@ def test_bad_live_options(tmp_path, arguments, message):
 
 
 def test_an_address_is_shown_without_its_secrets():
-    assert shown("rtsp://a:p@ss@127.0.0.1/x?token=1") == "rtsp://127.0.0.1/x"
+    assert redact_url("rtsp://a:p@ss@127.0.0.1/x?token=1") == "rtsp://127.0.0.1/x"

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from helpers import difference, enhance, ffmpeg, probe
 
-from p2uie_edge.media.files import DEMO_CLIP
-from p2uie_edge.media.video_reader import VideoReader
+from p2uie_edge.io.files import DEMO_CLIP
+from p2uie_edge.io.video.reader import VideoReader
 
 SMALL = "scale=160:96"
 TONE = "-f", "lavfi", "-i", "sine=d=1:r=48000"

@@ -11,7 +11,7 @@ from typing import Any
 
 from p2uie_edge import P2uieError, __version__
 from p2uie_edge.backends.tensorrt.cuda import Gpu
-from p2uie_edge.correction.bands import cores
+from p2uie_edge.threads import cores
 
 _PACKAGES = "numpy numba onnxruntime opencv-python-headless av torch tensorrt tensorrt_rtx pyiqa pycolmap"
 

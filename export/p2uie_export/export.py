@@ -14,14 +14,14 @@ import torch
 
 from p2uie_edge.atomic import atomic
 from p2uie_edge.backends.onnx import session
-from p2uie_edge.correction.bands import cores
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media.files import DEMO_CLIP
-from p2uie_edge.media.samples import sample_images
+from p2uie_edge.io.files import DEMO_CLIP
+from p2uie_edge.io.sampling import sample_images
 from p2uie_edge.models import reference
 from p2uie_edge.models.bundle import MANIFEST, Bundle, sha256
 from p2uie_edge.models.resolve import resolve
 from p2uie_edge.networks.load import load_networks
+from p2uie_edge.threads import cores
 from p2uie_export import graph, half, int8, ranges
 
 CHECKS = 2  # sample frames that calibration does not see

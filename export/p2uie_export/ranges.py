@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime
 
-from p2uie_edge.correction.bands import cores
+from p2uie_edge.threads import cores
 from p2uie_export.graph import add, constant, is_float
 
 Ranges = dict[str, np.ndarray]  # for each tensor, its lowest and highest value in each channel: (2, channels)

@@ -8,8 +8,8 @@ import numpy as np
 import onnxruntime
 from llvmlite.binding import get_host_cpu_features
 
-from p2uie_edge.correction.bands import cores
 from p2uie_edge.models.bundle import Bundle
+from p2uie_edge.threads import cores
 
 
 def session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:

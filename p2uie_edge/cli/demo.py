@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from p2uie_edge.cli import enhance, options
-from p2uie_edge.media.files import DEMO_CLIP
+from p2uie_edge.io.files import DEMO_CLIP
 
 
 def main(

@@ -14,11 +14,11 @@ from typer import Argument, Exit, Option
 import p2uie_edge
 from p2uie_edge.cli import options
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media.files import is_live
-from p2uie_edge.media.plan import Plan, default_output, kind_of, make_plan
+from p2uie_edge.io.files import is_live, kind_of
+from p2uie_edge.pipelines.plan import Plan, default_output, make_plan
 
 if TYPE_CHECKING:
-    from p2uie_edge.media.batch import Batch
+    from p2uie_edge.pipelines.batch import Batch
 
 BALANCE = "p2uie-balance.json"
 
@@ -35,6 +35,9 @@ def main(
     backend: options.Backend = "auto",
     strength: Annotated[float, Option(help="From 0, which changes nothing, to 1.")] = 1.0,
     render: Annotated[str, Option(help="guided, or direct for a diffusion model's own pixels.")] = "guided",
+    bits: Annotated[
+        int | None, Option(min=8, max=16, help="How many bits of 16 the camera uses. Default: found from the frames.")
+    ] = None,
     compare: Annotated[bool, Option("--compare", help="Write before beside after.")] = False,
     overwrite: options.Overwrite = False,
     consistent: Annotated[
@@ -55,7 +58,9 @@ def main(
 
     def make_enhancer(**live: Any) -> p2uie_edge.Enhancer:
         working = options.parse_size(size)
-        return p2uie_edge.Enhancer(model, backend, strength, render, size=working, every=every, threads=threads, **live)
+        return p2uie_edge.Enhancer(
+            model, backend, strength, render, bits=bits, size=working, every=every, threads=threads, **live
+        )
 
     if any(map(is_live, inputs)):
         from p2uie_edge.cli.live import run_live
@@ -73,12 +78,12 @@ def main(
     written: Counter[str] = Counter()
     try:
         if plan.jobs:
-            from p2uie_edge.correction.bands import cores
             from p2uie_edge.correction.survey import load_balance
-            from p2uie_edge.media.batch import Batch
+            from p2uie_edge.pipelines.batch import Batch
+            from p2uie_edge.threads import cores
 
             fixed = load_balance(balance) if balance else None
-            batch = Batch(make_enhancer, threads or cores(), compare, fixed, topic or (), stereo, only_enhanced)
+            batch = Batch(make_enhancer, threads or cores(), compare, fixed, topic or (), stereo, only_enhanced, bits)
             if consistent and not balance:
                 home = target or default_output(sources[0])
                 _share_balance(batch, plan, (home.parent if kind_of(home) else home) / BALANCE, overwrite)

@@ -9,11 +9,11 @@ from pathlib import Path
 from p2uie_edge.cli.options import counted
 from p2uie_edge.enhancer import Enhancer
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.live import Live
-from p2uie_edge.media.relay import relay
-from p2uie_edge.media.stream import Sink, Source, shown
-from p2uie_edge.media.video import enhanced
-from p2uie_edge.media.video_reader import Timed
+from p2uie_edge.failsafe import FailsafeEnhancer
+from p2uie_edge.io.streams import Sink, Source, redact_url
+from p2uie_edge.io.video.reader import Timed
+from p2uie_edge.pipelines.live import relay
+from p2uie_edge.pipelines.video import enhanced
 
 
 def parse_bitrate(text: str) -> int:
@@ -35,22 +35,22 @@ def run_live(
     overwrite: bool,
 ) -> None:
     source, sink = Source(address), Sink(output, parse_bitrate(bitrate) if bitrate else None, overwrite)
-    if address.startswith("/") and not Path(shown(address)).exists():
-        raise P2uieError(f"{shown(address)}: no such camera")
-    live = Live(make_enhancer, video=True)
+    if address.startswith("/") and not Path(redact_url(address)).exists():
+        raise P2uieError(f"{redact_url(address)}: no such camera")
+    live = FailsafeEnhancer(make_enhancer, video=True)
     live.strength = strength
     if not sink.relay:  # a pilot wants any picture now; a recording wants every frame enhanced
-        live.settled.wait()
+        live.load_finished.wait()
         if live.problem:
             raise SystemExit(1)
 
     def process(timed: Timed) -> Timed:
         return enhanced(timed, lambda frame, time: live([frame], time)[0], compare)
 
-    print(f"Enhancing {shown(address)} to {output}. Ctrl-C stops.", flush=True)
+    print(f"Enhancing {redact_url(address)} to {output}. Ctrl-C stops.", flush=True)
     written, dropped = relay(source, sink, process, duration)
     if not written:
-        raise P2uieError(f"{shown(address)}: no frame arrived ({source.problem})")
+        raise P2uieError(f"{redact_url(address)}: no frame arrived ({source.problem})")
     print(f"Wrote {counted(written, 'frame')} to {output}; {dropped} dropped to keep up.")
-    if live.problem and live.settled.is_set():
+    if live.problem and live.load_finished.is_set():
         raise P2uieError(f"frames passed through unchanged, because {live.problem}")

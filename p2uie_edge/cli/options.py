@@ -12,7 +12,7 @@ from typing import Annotated
 from typer import Option
 
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media.outcome import Progress
+from p2uie_edge.pipelines.outcome import Progress
 
 Model = Annotated[str, Option(help="lite, paper, or the folder of a bundle or checkpoint.")]
 Backend = Annotated[str, Option(help="auto, onnx, tensorrt or torch.")]

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from p2uie_edge.correction import CELLS, Correction
-from p2uie_edge.correction.frames import Frame
+from p2uie_edge.frames import Frame
 
 BLACK = 0.025  # of white: the most in a bar, after compression
 STEP = 0.08  # the least mean level just inside one. Darkness beyond a lamp's beam has no such edge.

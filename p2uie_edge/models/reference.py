@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from p2uie_edge.correction import Correction
-from p2uie_edge.correction.bands import Bands
 from p2uie_edge.correction.fit import fit
-from p2uie_edge.correction.frames import Packed
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.frames import Packed
 from p2uie_edge.models.bundle import REFERENCE
+from p2uie_edge.threads import Bands
 
 LEAST_PSNR = {"fp32": 45.0, "fp16": 38.0, "int8": 28.0}  # dB; below this a result has drifted visibly
 FLAT = 0.25  # of the reference's contrast

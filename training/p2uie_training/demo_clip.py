@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from skimage.data import stereo_motorcycle
 
-from p2uie_edge.media.files import DEMO_CLIP
-from p2uie_edge.media.video_frames import planar
-from p2uie_edge.media.video_reader import Timed
-from p2uie_edge.media.video_writer import VideoWriter
+from p2uie_edge.io.files import DEMO_CLIP
+from p2uie_edge.io.video.pixels import planar
+from p2uie_edge.io.video.reader import Timed
+from p2uie_edge.io.video.writer import VideoWriter
 from p2uie_training.dive import white_balance
 from p2uie_training.water import underwater
 

@@ -11,7 +11,8 @@ import numpy as np
 from PIL import Image
 
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media.files import PHOTOS, find_photos, suffix, walk
+from p2uie_edge.io.files import find_photos, suffix, walk
+from p2uie_edge.io.photo import PHOTOS
 from p2uie_training.photos import Item, decode, read_grey, read_rgb
 
 BACKGROUND = 0.7  # farness runs from 0 to 1, and is background past this

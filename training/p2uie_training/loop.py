@@ -22,8 +22,8 @@ from torch.utils.data import DataLoader, Dataset
 from torch.utils.tensorboard import SummaryWriter
 
 from p2uie_edge.atomic import atomic
-from p2uie_edge.correction.bands import cores
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.threads import cores
 from p2uie_training.batch import Batch
 from p2uie_training.config import STAGES, Config, Stage
 from p2uie_training.sources import Data, Sources

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from p2uie_edge.correction.frames import shrink
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.frames import shrink
 
 CACHE_BYTES = 3 << 29  # of decoded photos, for each set
 Reader = Callable[[Path], np.ndarray]

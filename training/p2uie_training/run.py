@@ -74,7 +74,7 @@ def train(config: Config, which: str, folder: Path, run: Path, masks: Path | Non
     for name in names_left:  # find every fault in the data now, not after hours of training
         mix = dict(config.stage(name).mix)
         if makes_masks and mix.pop("cascade", 0):
-            from p2uie_edge.media.samples import footage_in
+            from p2uie_edge.io.sampling import footage_in
 
             footage_in([underwater_folder(folder)])
             mix["cascade"] = (run / "masks" / MANIFEST).exists() and (run / name).exists()

@@ -20,8 +20,8 @@ from p2uie_benchmarks.quality.saliency import saliency
 from p2uie_benchmarks.quality.sets import Set, partners, read
 from p2uie_benchmarks.quality.underwater import uciqe, uiqm
 from p2uie_edge import Enhancer, P2uieError
-from p2uie_edge.media.outcome import Progress
-from p2uie_edge.media.samples import evenly
+from p2uie_edge.io.sampling import evenly
+from p2uie_edge.pipelines.outcome import Progress
 
 SCORED, PAPER_INPUT = (256, 256), (1024, 1024)
 EXAMPLES, CLIP_STILLS = 4, 12

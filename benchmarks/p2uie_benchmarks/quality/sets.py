@@ -10,11 +10,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from p2uie_edge.correction.frames import as_picture
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media.files import find_photos
-from p2uie_edge.media.plan import kind_of
-from p2uie_edge.media.samples import footage_in, frames_of
+from p2uie_edge.frames import as_picture
+from p2uie_edge.io.files import find_photos, kind_of
+from p2uie_edge.io.sampling import footage_in, frames_of
 
 LONGEST = 1024  # pixels a side; larger pictures are shrunk before any method sees them
 # The folders of inputs and references: LSUI, UIEB, EUVP's three, and the plain names.

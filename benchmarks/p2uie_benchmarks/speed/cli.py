@@ -10,7 +10,7 @@ from typer import Option
 from p2uie_edge.atomic import atomic
 from p2uie_edge.cli import options
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media.files import DEMO_CLIP
+from p2uie_edge.io.files import DEMO_CLIP
 
 SIZES = ["640x480", "1280x720", "1920x1080", "3840x2160"]
 QUICK = ["python", "network", "busy", "photo", "folder", "video", "bag"]

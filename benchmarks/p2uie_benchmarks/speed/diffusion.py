@@ -14,7 +14,7 @@ from p2uie_benchmarks.speed.setup import Setup
 from p2uie_edge import P2uieError
 from p2uie_edge.backends import open_runner
 from p2uie_edge.backends.tensorrt.cuda import Gpu
-from p2uie_edge.correction.frames import Packed
+from p2uie_edge.frames import Packed
 from p2uie_edge.models.resolve import resolve
 
 TABLE_9 = 256, 256

@@ -13,12 +13,11 @@ import cv2
 
 from p2uie_benchmarks.speed.rows import Row, against, row
 from p2uie_benchmarks.speed.setup import Setup, run_python
-from p2uie_edge.media.files import DEMO_CLIP
-from p2uie_edge.media.plan import kind_of
-from p2uie_edge.media.samples import frames_of
-from p2uie_edge.media.video_frames import planar
-from p2uie_edge.media.video_reader import Timed
-from p2uie_edge.media.video_writer import VideoWriter
+from p2uie_edge.io.files import DEMO_CLIP, kind_of
+from p2uie_edge.io.sampling import frames_of
+from p2uie_edge.io.video.pixels import planar
+from p2uie_edge.io.video.reader import Timed
+from p2uie_edge.io.video.writer import VideoWriter
 
 FULL_HD, TWELVE_MEGAPIXELS = (1920, 1080), (4000, 3000)
 

@@ -18,8 +18,8 @@ from p2uie_benchmarks.speed.rows import Row, against, row
 from p2uie_benchmarks.speed.setup import Setup, Subject, run_python
 from p2uie_edge import Enhancer
 from p2uie_edge.correction import THUMBNAIL
-from p2uie_edge.correction.bands import cores
-from p2uie_edge.correction.frames import Packed
+from p2uie_edge.frames import Packed
+from p2uie_edge.threads import cores
 
 TURNS = 3
 CAMERA_HZ = 30

@@ -23,9 +23,9 @@ from p2uie_benchmarks.machine import peak_megabytes
 from p2uie_benchmarks.speed.rows import Row, against, row
 from p2uie_benchmarks.speed.setup import Setup
 from p2uie_edge import P2uieError
-from p2uie_edge.media.stream import Sink, Source
-from p2uie_edge.media.video_frames import as_yuv, planar
-from p2uie_edge.media.video_reader import Timed
+from p2uie_edge.io.streams import Sink, Source
+from p2uie_edge.io.video.pixels import as_yuv, planar
+from p2uie_edge.io.video.reader import Timed
 
 HZ, WARM_UP = 30, 6  # seconds, for the model to load and the graph to settle
 BITS, BLOCK = 16, 16  # a frame's number, in black and white blocks that survive coding and enhancing

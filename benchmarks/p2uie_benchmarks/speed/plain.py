@@ -15,7 +15,7 @@ def photo(source: str, output: str) -> None:
 
 
 def folder(source: str, output: str) -> None:
-    from p2uie_edge.correction.bands import cores
+    from p2uie_edge.threads import cores
 
     Path(output).mkdir(exist_ok=True)
     with ThreadPoolExecutor(cores()) as pool:
@@ -51,8 +51,8 @@ def bag(source: str, output: str) -> None:
 
 
 def stream(source: str, output: str) -> None:
-    from p2uie_edge.media.relay import relay
-    from p2uie_edge.media.stream import Sink, Source
+    from p2uie_edge.io.streams import Sink, Source
+    from p2uie_edge.pipelines.live import relay
 
     relay(Source(source), Sink(output, None, False), lambda timed: timed, None)
 

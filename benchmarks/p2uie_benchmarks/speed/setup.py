@@ -15,8 +15,8 @@ import numpy as np
 
 from p2uie_benchmarks.machine import peak_megabytes
 from p2uie_edge import Enhancer, P2uieError
-from p2uie_edge.correction.frames import as_picture
-from p2uie_edge.media.samples import footage_in, frames_of
+from p2uie_edge.frames import as_picture
+from p2uie_edge.io.sampling import footage_in, frames_of
 from p2uie_edge.models.resolve import resolve
 
 FRAMES = 24

@@ -12,8 +12,8 @@ from PIL import Image
 
 from p2uie_edge import Enhancer
 from p2uie_edge.atomic import atomic
-from p2uie_edge.correction.frames import Packed
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.frames import Packed
 from p2uie_export.export import check_output, export
 from p2uie_training.adapt.verdict import Verdict, judge
 from p2uie_training.config import Config

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from p2uie_edge import Enhancer
-from p2uie_edge.correction.frames import Packed
-from p2uie_edge.media.samples import evenly
+from p2uie_edge.frames import Packed
+from p2uie_edge.io.sampling import evenly
 from p2uie_training import targets
 
 TOLERANCE = 0.1  # a change for the worse that is smaller than this share is not counted

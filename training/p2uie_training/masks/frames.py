@@ -10,9 +10,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from p2uie_edge.correction.frames import as_picture
-from p2uie_edge.media.plan import kind_of
-from p2uie_edge.media.samples import evenly, footage_in, frames_of
+from p2uie_edge.frames import as_picture
+from p2uie_edge.io.files import kind_of
+from p2uie_edge.io.sampling import evenly, footage_in, frames_of
 
 LONG_SIDE = 768
 ALIKE = 0.95  # correlation of two frames' layouts, above which the second adds nothing

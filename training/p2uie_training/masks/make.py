@@ -15,9 +15,9 @@ from torch import Tensor
 
 from p2uie_edge import Enhancer
 from p2uie_edge.atomic import atomic
-from p2uie_edge.correction.frames import Packed
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media.samples import footage_in
+from p2uie_edge.frames import Packed
+from p2uie_edge.io.sampling import footage_in
 from p2uie_edge.models.resolve import resolve
 from p2uie_training import targets
 from p2uie_training.config import Masks

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from p2uie_edge.correction.frames import Packed
+from p2uie_edge.frames import Packed
 from p2uie_edge.models import LITE
 from p2uie_edge.networks.lite import SIZE, Lite
 

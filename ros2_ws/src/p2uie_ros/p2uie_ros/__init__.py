@@ -1,1 +1,1 @@
-"""The ROS 2 node: a thin shell over `p2uie_edge.live`."""
+"""The ROS 2 node: a thin shell over `p2uie_edge.failsafe`."""

@@ -12,7 +12,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media import ros_images
+from p2uie_edge.io import ros_images
 
 _SHAPE = QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH
 _ALL = QoSOverridingOptions((*_SHAPE, QoSPolicyKind.RELIABILITY, QoSPolicyKind.DURABILITY))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
-from p2uie_edge.live import Live
+from p2uie_edge.failsafe import FailsafeEnhancer
 
 SILENT = 2.0  # seconds without a frame, after which a camera is reported
 WINDOW = 300  # frames behind each percentile
@@ -30,14 +30,14 @@ class Health:
     def hear(self, eye: int) -> None:
         self._heard[eye] = time.monotonic()
 
-    def status(self, name: str, live: Live, settings: dict[str, Any], dropped: int, listening: bool) -> Any:
+    def status(self, name: str, live: FailsafeEnhancer, settings: dict[str, Any], dropped: int, listening: bool) -> Any:
         now, counts = time.monotonic(), self.counts.copy()
         counts["dropped"] += dropped
         counts["model"] = live.enhancer.model_runs if live.enhancer else 0
         recent, seconds = counts - self._before, now - self._then
         self._then, self._before = now, counts
         silent = [topic for topic, heard in zip(self._topics, self._heard, strict=True) if now - heard > SILENT]
-        severity = DiagnosticStatus.ERROR if live.settled.is_set() else DiagnosticStatus.WARN
+        severity = DiagnosticStatus.ERROR if live.load_finished.is_set() else DiagnosticStatus.WARN
         findings = [
             (severity, live.problem and f"passing frames through: {live.problem}"),
             (DiagnosticStatus.WARN, listening and silent and f"silent camera: no frames on {', '.join(silent)}"),

@@ -21,13 +21,14 @@ from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 
 from p2uie_edge import Enhancer, P2uieError
-from p2uie_edge.correction.frames import Packed
 from p2uie_edge.errors import reason
-from p2uie_edge.live import Live, Mailbox
-from p2uie_edge.media import ros_images
-from p2uie_edge.media.stream import Source, shown
-from p2uie_edge.media.video_frames import as_bgr
+from p2uie_edge.failsafe import FailsafeEnhancer
+from p2uie_edge.frames import Packed
+from p2uie_edge.io import ros_images
+from p2uie_edge.io.streams import Source, redact_url
+from p2uie_edge.io.video.pixels import as_bgr
 from p2uie_edge.stereo import Pairer
+from p2uie_edge.threads import Mailbox
 from p2uie_ros import parameters
 from p2uie_ros.camera import Camera
 from p2uie_ros.diagnostics import Health
@@ -66,7 +67,7 @@ class EnhanceNode(Node):
             Camera(self, prefix, settings, partial(self._receive, eye)) for eye, prefix in enumerate(prefixes)
         ]
         self._source = Source(settings["source"]) if settings["source"] else None
-        self._health = Health([shown(settings["source"]) or camera.topic for camera in self._cameras])
+        self._health = Health([redact_url(settings["source"]) or camera.topic for camera in self._cameras])
         self._mailbox: Mailbox[list[Any]] = Mailbox(4 if settings["lossless"] else 1, settings["lossless"])
         self._pairer: Pairer[Any] = Pairer(settings["pair_tolerance"])
         self._listening = False
@@ -75,7 +76,7 @@ class EnhanceNode(Node):
             Enhancer, settings["model"], settings["backend"], render=settings["render"], background=background,
             threads=settings["threads"] or None, build=settings["build"],
         )  # fmt: skip
-        self._live = Live(load, stereo=settings["stereo"])
+        self._live = FailsafeEnhancer(load, stereo=settings["stereo"])
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time stands still until a bag plays
         self.create_timer(GRAPH_POLL, self._follow, clock=steady)
@@ -115,7 +116,7 @@ class EnhanceNode(Node):
             self._mailbox.put(messages)
 
     def _work(self) -> None:
-        while self.settings["lossless"] and not self._live.settled.wait(0.1) and not self._mailbox.closed:
+        while self.settings["lossless"] and not self._live.load_finished.wait(0.1) and not self._mailbox.closed:
             pass
         while (messages := self._mailbox.get()) and not self._mailbox.closed:
             try:

@@ -15,7 +15,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
 from p2uie_edge import Enhancer
-from p2uie_edge.media.files import DEMO_CLIP
+from p2uie_edge.io.files import DEMO_CLIP
 
 SCENE = cv2.VideoCapture(str(DEMO_CLIP)).read()[1]
 RAW = cv2.resize(SCENE, (320, 180), interpolation=cv2.INTER_AREA)

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from p2uie_edge.correction.frames import Frame
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media.files import check_readable, walk
-from p2uie_edge.media.plan import kind_of
+from p2uie_edge.frames import Frame
+from p2uie_edge.io.files import check_readable, kind_of, walk
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +34,12 @@ def footage_in(inputs: Sequence[Path]) -> list[Path]:
 
 
 def _bag_frames(path: Path, wanted: int | None, topic: str | None) -> Iterator[tuple[int, float, Frame]]:
-    from p2uie_edge.media import ros_images
-    from p2uie_edge.media.bags.bag import Bag
-    from p2uie_edge.media.bags.enhance import BagOptions, choose
+    from p2uie_edge.io import ros_images
+    from p2uie_edge.io.bags.bag import Bag
+    from p2uie_edge.io.bags.cameras import choose_cameras
 
     with closing(Bag(path)) as bag:
-        (camera,) = choose(bag, BagOptions([topic] if topic else []))
+        (camera,) = choose_cameras(bag, [topic] if topic else [])
 
         def messages() -> Iterator[Any]:
             return (m for storage in bag.storages.values() for m in bag.messages(storage) if m.topic.name == camera)
@@ -57,15 +56,15 @@ def _bag_frames(path: Path, wanted: int | None, topic: str | None) -> Iterator[t
 def frames_of(path: Path, wanted: int | None = None, topic: str | None = None) -> Iterator[tuple[int, float, Frame]]:
     """Index, seconds and frame: of all the frames in one file, or of about `wanted`, evenly spread."""
     if kind_of(path) == "photo":
-        from p2uie_edge.media.photo import read_photo
+        from p2uie_edge.io.photo.reader import read_photo
 
         yield 0, 0.0, read_photo(path).frame
         return
     if kind_of(path) == "bag":
         yield from _bag_frames(path, wanted, topic)
         return
-    from p2uie_edge.media.video_frames import as_yuv
-    from p2uie_edge.media.video_reader import VideoReader
+    from p2uie_edge.io.video.pixels import as_yuv
+    from p2uie_edge.io.video.reader import VideoReader
 
     with closing(VideoReader(path)) as reader:
         step = max(1, (reader.expected_frames or 30 * wanted) // wanted) if wanted else 1

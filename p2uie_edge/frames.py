@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from p2uie_edge.correction import LUMA, Correction, kernels
-from p2uie_edge.correction.bands import Bands
+from p2uie_edge.threads import Bands
 
 MAX_PIXELS = 250_000_000
 ACCEPTED = "a frame is a numpy array of uint8 or uint16, shaped (height, width, 3) for BGR or (height, width) for grey"
@@ -22,6 +22,22 @@ def shrink(image: np.ndarray, width: int, height: int) -> np.ndarray:
         return image
     doubled = cv2.resize(image, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
     return cv2.resize(doubled, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _shrink_masked(image: np.ndarray, mask: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Like `shrink`, but reading no pixel outside `mask`.
+
+    The picture is mirrored into the gaps, since a model would take any smooth filling for open water.
+    """
+    size = 2 * width, 2 * height
+    small, known = (cv2.resize(layer, size, interpolation=cv2.INTER_NEAREST) for layer in (image, mask.view(np.uint8)))
+    if not known.any():  # so little is visible that the sampling missed it
+        return np.full((height, width, *image.shape[2:]), image[mask].mean(axis=0), image.dtype)
+    _, labels = cv2.distanceTransformWithLabels(1 - known, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    nearest = np.argwhere(known)[labels.astype(int) - 1]
+    mirrored = (2 * nearest - np.indices(known.shape).transpose(1, 2, 0)).clip(0, np.subtract(known.shape, 1))
+    sources = np.where(known[mirrored[..., :1], mirrored[..., 1:]], mirrored, nearest)
+    return cv2.resize(small[sources[..., 0], sources[..., 1]], (width, height), interpolation=cv2.INTER_AREA)
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:
@@ -48,6 +64,8 @@ class Packed:
     pixels: np.ndarray
     rgb: bool = False
     disposable: bool = False  # nobody needs these pixels again, so a result may take their place
+    bits: int | None = None  # how many of a uint16's bits are in use, where that is known
+    mask: np.ndarray | None = None  # (height, width) bool: False at transparent or no-data pixels, which never change
 
     def __post_init__(self) -> None:
         pixels = self.pixels
@@ -60,6 +78,9 @@ class Packed:
         if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
             raise ValueError(f"got shape {pixels.shape}; the limit is {MAX_PIXELS // 10**6} megapixels")
         object.__setattr__(self, "pixels", np.ascontiguousarray(pixels))
+        # Cameras that pad each pixel to four bytes often call the padding alpha, and leave it at zero.
+        if self.mask is not None and (self.mask.all() or not self.mask.any()):
+            object.__setattr__(self, "mask", None)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -75,14 +96,17 @@ class Packed:
 
     def thumbnail(self, width: int, height: int) -> np.ndarray:
         """RGB, float32, in [0, 1]."""
-        small = shrink(self.pixels, width, height)
+        if self.mask is None:
+            small = shrink(self.pixels, width, height)
+        else:
+            small = _shrink_masked(self.pixels, self.mask, width, height)
         if self._grey or not self.rgb:
             small = cv2.cvtColor(small, cv2.COLOR_GRAY2RGB if self._grey else cv2.COLOR_BGR2RGB)
         return np.multiply(small, 1 / self._white, dtype=np.float32)
 
     def corrected(self, correction: Correction, strength: float, bands: Bands) -> Packed:
         (width, height), white = self.size, float(self._white)
-        in_place = self.disposable and self.pixels.flags.writeable and not self._grey
+        in_place = self.disposable and self.pixels.flags.writeable and not self._grey and self.mask is None
         out = self.pixels if in_place else np.empty_like(self.pixels)
         rows = _frozen(self.pixels.reshape(height, -1)), out.reshape(height, -1)
         matrix, gain, offset = correction.matrix, correction.grid[..., :3], correction.grid[..., 3:] * white
@@ -94,12 +118,17 @@ class Packed:
             grid = np.concatenate([gain[..., order], offset[..., order]], axis=2)
             kernel = partial(kernels.colour, *rows, _float32(matrix[order, order]), _float32(grid))
         bands.run(partial(kernel, white, strength), height, width * height)
-        return Packed(out, self.rgb)
+        return self._showing(out)
 
     def replaced(self, picture: np.ndarray, strength: float) -> Packed:
         """This frame's layout, showing the RGB `picture` instead."""
         picture = picture @ LUMA if self._grey else picture[..., :: 1 if self.rgb else -1]
-        return Packed(_blend(self.pixels, _float32(picture * self._white), strength, self._white), self.rgb)
+        return self._showing(_blend(self.pixels, _float32(picture * self._white), strength, self._white))
+
+    def _showing(self, pixels: np.ndarray) -> Packed:
+        if self.mask is not None:
+            pixels[~self.mask] = self.pixels[~self.mask]
+        return Packed(pixels, self.rgb, bits=self.bits, mask=self.mask)
 
 
 @cache

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from p2uie_edge.live import Mailbox
-from p2uie_edge.media.stream import Sink, Source
-from p2uie_edge.media.video_reader import Timed
+from p2uie_edge.io.streams import Sink, Source
+from p2uie_edge.io.video.reader import Timed
+from p2uie_edge.threads import Mailbox
 
 RECORDING_BACKLOG = 15  # frames; a recording can afford some delay, where a pilot cannot
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.media.bags import Message, Topic
+from p2uie_edge.io.bags import Message, Topic
 
 QOS = "offered_qos_profiles"
 

@@ -12,16 +12,16 @@ from typing import Any
 import av
 from av.container import OutputContainer
 
-from p2uie_edge.atomic import atomic
-from p2uie_edge.correction.frames import Yuv
-from p2uie_edge.media.compare import side_by_side
-from p2uie_edge.media.files import CONTAINERS, suffix
-from p2uie_edge.media.outcome import Outcome, Progress
-from p2uie_edge.media.overlap import ahead
-from p2uie_edge.media.tracks import Tracks
-from p2uie_edge.media.video_frames import as_yuv, blank, fill
-from p2uie_edge.media.video_reader import Timed, VideoReader
-from p2uie_edge.media.video_writer import VideoWriter
+from p2uie_edge.frames import Yuv
+from p2uie_edge.io.files import suffix
+from p2uie_edge.io.video import CONTAINERS
+from p2uie_edge.io.video.pixels import as_yuv, blank, fill
+from p2uie_edge.io.video.reader import Timed, VideoReader
+from p2uie_edge.io.video.tracks import Tracks
+from p2uie_edge.io.video.writer import VideoWriter
+from p2uie_edge.pipelines.compare import side_by_side
+from p2uie_edge.pipelines.outcome import Outcome, Progress
+from p2uie_edge.threads import prefetch
 
 Enhance = Callable[[Yuv, float], Yuv]
 _ORIENTATIONS = {90: 8, 180: 3, 270: 6}  # degrees anticlockwise, as EXIF codes
@@ -82,8 +82,16 @@ def _start(reader: VideoReader, container: OutputContainer, source: Timed, first
     return writer, tracks
 
 
-def enhance_video(source: Path, output: Path, enhance: Enhance, compare: bool, progress: Progress) -> Outcome:
-    with closing(VideoReader(source)) as reader, closing(ahead(reader.read())) as decoded:
+def enhance_video(
+    source: Path,
+    output: Path,
+    make_enhance: Callable[[], Enhance],
+    compare: bool,
+    progress: Progress,
+    bits: int | None = None,
+) -> Outcome:
+    enhance = make_enhance()
+    with closing(VideoReader(source)) as reader, closing(prefetch(reader.read())) as decoded:
         early: list[av.Packet[Any]] = []  # the header needs the first frame, and must come before any packet
         while not isinstance(first := next(decoded), Timed):
             early.append(first)
@@ -94,9 +102,8 @@ def enhance_video(source: Path, output: Path, enhance: Enhance, compare: bool, p
 
         count, opening = 0, enhanced(first, enhance, compare, rotation)
         with (
-            closing(ahead(process(decoded))) as rest,
-            atomic(output) as partial,
-            _open_output(partial, CONTAINERS[suffix(output)], _tags(reader.container.metadata)) as container,
+            closing(prefetch(process(decoded))) as rest,
+            _open_output(output, CONTAINERS[suffix(output)], _tags(reader.container.metadata)) as container,
         ):
             writer, tracks = _start(reader, container, first, opening)
             for item in chain([opening], early, rest):

@@ -6,8 +6,8 @@ import av
 import numpy as np
 from av.video.reformatter import Interpolation
 
-from p2uie_edge.correction.frames import Yuv
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.frames import Yuv
 
 # Codes from ITU-T H.273, as FFmpeg uses them.
 RGB, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6

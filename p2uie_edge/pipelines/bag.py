@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -12,16 +11,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media import ros_images
-from p2uie_edge.media.bags import COMPRESSED, IMAGE, INFO, Message, Storage, Topic
-from p2uie_edge.media.bags.bag import Bag
-from p2uie_edge.media.bags.metadata import Tally, rewritten
-from p2uie_edge.media.files import BAG_METADATA
-from p2uie_edge.media.outcome import Outcome, Progress
-from p2uie_edge.media.overlap import ahead
+from p2uie_edge.io import ros_images
+from p2uie_edge.io.bags import IMAGE, INFO, Message, Storage, Topic
+from p2uie_edge.io.bags.bag import Bag
+from p2uie_edge.io.bags.cameras import choose_cameras
+from p2uie_edge.io.bags.folders import BAG_METADATA
+from p2uie_edge.io.bags.metadata import Tally, rewritten
+from p2uie_edge.pipelines.outcome import Outcome, Progress
 from p2uie_edge.stereo import Pairer, Stereo
+from p2uie_edge.threads import prefetch
 
 JPEG_QUALITY = 95
 
@@ -31,20 +30,6 @@ class BagOptions:
     topics: Sequence[str] = ()
     stereo: bool = False  # the two topics are left and right
     only_enhanced: bool = False
-
-
-def choose(bag: Bag, options: BagOptions) -> list[str]:
-    images = {topic.name for topic in bag.topics if topic.type in (IMAGE, COMPRESSED)}
-    names = [name if name in images else "/" + name for name in dict.fromkeys(options.topics)] or bag.cameras()
-    if not images:
-        raise P2uieError(f"{bag.path}: it has no Image or CompressedImage topic")
-    if options.stereo and len(options.topics) != 2:
-        raise P2uieError(f"{bag.path}: --stereo takes two topics: --topic LEFT --topic RIGHT")
-    if not set(names) <= images or (len(names) != 1 and not options.topics):
-        problem = f"no image topic {min(set(names) - images)}" if options.topics else "no single camera topic"
-        choices = ", ".join(f"--topic {shlex.quote(name)}" for name in sorted(images))
-        raise P2uieError(f"{bag.path}: it has {problem}; choose from {choices}")
-    return names
 
 
 def _new_names(bag: Bag, cameras: list[str]) -> list[tuple[str, str]]:
@@ -70,7 +55,9 @@ def _reliable(qos: str) -> str:
 
 class _Rewriter:
     def __init__(self, bag: Bag, options: BagOptions, make_enhancer: Callable[[], Any]) -> None:
-        self.bag, self.options, self.cameras = bag, options, choose(bag, options)
+        self.bag, self.options, self.cameras = bag, options, choose_cameras(bag, options.topics)
+        if options.stereo and len(options.topics) != 2:
+            raise P2uieError(f"{bag.path}: --stereo takes two topics: --topic LEFT --topic RIGHT")
         self.names = _new_names(bag, self.cameras)
         self.read, self.frames, self.skipped = 0, 0, Counter[str]()
         self._stereo = Stereo(make_enhancer()) if options.stereo else None
@@ -123,7 +110,7 @@ class _Rewriter:
 def _write(rewriter: _Rewriter, storage: Storage, path: Path, progress: Progress) -> Tally:
     tally = Tally([] if rewriter.options.only_enhanced else list(storage.topics))
     tally.topics += [new for topic in storage.topics for new in rewriter.derived(topic)]
-    with closing(storage.writer(path)) as writer, closing(ahead(rewriter.rewrite(storage), 8)) as messages:
+    with closing(storage.writer(path)) as writer, closing(prefetch(rewriter.rewrite(storage), 8)) as messages:
         for topic in tally.topics:
             writer.add(topic)
         for message in messages:
@@ -136,19 +123,19 @@ def _write(rewriter: _Rewriter, storage: Storage, path: Path, progress: Progress
 def enhance_bag(
     source: Path, output: Path, make_enhancer: Callable[[], Any], options: BagOptions, progress: Progress
 ) -> Outcome:
-    with closing(Bag(source)) as bag, atomic(output) as partial:
+    with closing(Bag(source)) as bag:
         rewriter = _Rewriter(bag, options, make_enhancer)
         if source.is_dir():
-            partial.mkdir()
+            output.mkdir()
             tallies = {
-                name: _write(rewriter, storage, partial / name, progress) for name, storage in bag.storages.items()
+                name: _write(rewriter, storage, output / name, progress) for name, storage in bag.storages.items()
             }
-            (partial / BAG_METADATA).write_text(rewritten(bag.metadata, tallies), encoding="utf-8")
+            (output / BAG_METADATA).write_text(rewritten(bag.metadata, tallies), encoding="utf-8")
             for extra in source.iterdir():  # notes and calibrations that were kept with the bag
                 if extra.is_file() and not re.search(rf"\.(mcap|db3)|^{BAG_METADATA}$", extra.name):
-                    shutil.copyfile(extra, partial / extra.name)
+                    shutil.copyfile(extra, output / extra.name)
         else:
-            _write(rewriter, next(iter(bag.storages.values())), partial, progress)
+            _write(rewriter, next(iter(bag.storages.values())), output, progress)
         if not rewriter.frames:
             raise P2uieError(
                 f"{source}: no frame could be read ({next(iter(rewriter.skipped), bag.damage or 'none was recorded')})"

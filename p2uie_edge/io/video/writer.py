@@ -10,7 +10,7 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.frame import PictureType
 
-from p2uie_edge.media.video_reader import Timed
+from p2uie_edge.io.video.reader import Timed
 
 CRF = 18
 

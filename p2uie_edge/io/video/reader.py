@@ -13,9 +13,9 @@ from typing import Any
 import av
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.media.files import check_readable
-from p2uie_edge.media.truncation import ends_early
-from p2uie_edge.media.video_frames import planar
+from p2uie_edge.io.files import check_readable
+from p2uie_edge.io.video.pixels import planar
+from p2uie_edge.io.video.truncation import ends_early
 
 MAX_VIDEO_PIXELS = 8192 * 8192
 CLOCK_RESET = 1  # seconds; a longer step back is a new clock, as where recordings were joined

@@ -13,7 +13,7 @@ import lz4.frame
 from rosbags.rosbag1 import Writer as FileWriter
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.media.bags import Message, Topic
+from p2uie_edge.io.bags import Message, Topic
 
 MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _BAG, _CHUNK, _CONNECTION = b"\2", b"\3", b"\5", b"\7"

@@ -5,53 +5,19 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from p2uie_edge.correction import Correction
-from p2uie_edge.correction.frames import Yuv
 from p2uie_edge.enhancer import Enhancer
 from p2uie_edge.errors import reason
+from p2uie_edge.frames import Yuv
 from p2uie_edge.stereo import Stereo
 
-T = TypeVar("T")
 RETRY = 2.0  # seconds of passing frames through, after the model fails on one
 log = logging.getLogger(__name__)
-
-
-class Mailbox(Generic[T]):
-    """Hands items to one worker. When it is full the oldest is dropped or, if `lossless`, the sender waits."""
-
-    def __init__(self, size: int = 1, lossless: bool = False) -> None:
-        self.dropped = 0
-        self._size, self._lossless, self.closed = size, lossless, False
-        self._items: deque[T] = deque()
-        self._changed = threading.Condition()
-
-    def put(self, item: T) -> None:
-        with self._changed:
-            if self._lossless:
-                self._changed.wait_for(lambda: len(self._items) < self._size or self.closed)
-            elif len(self._items) == self._size:
-                self._items.popleft()
-                self.dropped += 1
-            self._items.append(item)
-            self._changed.notify_all()
-
-    def get(self) -> T | None:
-        """None once it is closed and empty."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._items or self.closed)
-            self._changed.notify_all()
-            return self._items.popleft() if self._items else None
-
-    def close(self) -> None:
-        with self._changed:
-            self.closed = True
-            self._changed.notify_all()
 
 
 def _compile(enhancer: Enhancer, video: bool) -> None:
@@ -64,13 +30,13 @@ def _compile(enhancer: Enhancer, video: bool) -> None:
             enhancer.apply(frame, Correction.identity())
 
 
-class Live:
+class FailsafeEnhancer:
     """An Enhancer that loads on a thread of its own. Until it is ready, and after it fails, frames pass through."""
 
     def __init__(self, load: Callable[[], Enhancer], stereo: bool = False, video: bool = False) -> None:
         self.enhancer: Enhancer | None = None
         self.problem = "the model is loading"  # why frames pass through; empty while they do not
-        self.settled = threading.Event()  # loading has ended, well or badly
+        self.load_finished = threading.Event()  # loading has ended, well or badly
         self.enabled, self.strength = True, 1.0
         self._stereo: Stereo | None = None
         self._retry_at = 0.0
@@ -85,7 +51,7 @@ class Live:
         except Exception as error:
             self._fail("the model could not be loaded", error)
         finally:
-            self.settled.set()
+            self.load_finished.set()
 
     def _fail(self, what: str, error: Exception) -> None:
         problem = f"{what}: {reason(error)}"

@@ -10,9 +10,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from p2uie_edge.correction.frames import MAX_PIXELS, Packed
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.media.photo import decode_photo
+from p2uie_edge.frames import MAX_PIXELS, Packed
+from p2uie_edge.io.photo.reader import decode_photo
 
 # Encoding: its channels, in order, and its bits.
 PLAIN = {

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from p2uie_edge.media.bags import Message, Topic
-from p2uie_edge.media.bags.bag import ROOT
+from p2uie_edge.io.bags import Message, Topic
+from p2uie_edge.io.bags.bag import ROOT
 
 HUMBLE = 5  # for a bag that lost its own; every later release reads it too
 

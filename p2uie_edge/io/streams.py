@@ -16,10 +16,11 @@ import av
 from av.container import InputContainer, OutputContainer
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.media.files import CONTAINERS, is_live, suffix
-from p2uie_edge.media.video_frames import planar
-from p2uie_edge.media.video_reader import MAX_VIDEO_PIXELS, Timed, fraction
-from p2uie_edge.media.video_writer import VideoWriter
+from p2uie_edge.io.files import is_live, suffix
+from p2uie_edge.io.video import CONTAINERS
+from p2uie_edge.io.video.pixels import planar
+from p2uie_edge.io.video.reader import MAX_VIDEO_PIXELS, Timed, fraction
+from p2uie_edge.io.video.writer import VideoWriter
 
 SILENCE = 1.0  # seconds without data, after which the connection is made anew
 CONNECT = 5.0  # seconds for a connection to give its first picture
@@ -27,7 +28,7 @@ TICK = Fraction(1, 90_000)
 log = logging.getLogger(__name__)
 
 
-def shown(address: str) -> str:
+def redact_url(address: str) -> str:
     """Without the password that camera addresses often hold."""
     return re.sub(r"//[^/]*@", "//", address).partition("?")[0]
 
@@ -39,7 +40,7 @@ def _endpoint(address: str) -> tuple[str, int]:
             return url.hostname or "", url.port
     except ValueError:
         pass
-    raise P2uieError(f"{shown(address)}: an RTP address has a port, as in rtp://192.168.2.1:5600")
+    raise P2uieError(f"{redact_url(address)}: an RTP address has a port, as in rtp://192.168.2.1:5600")
 
 
 class Source:
@@ -47,7 +48,7 @@ class Source:
 
     def __init__(self, address: str) -> None:
         if not is_live(address):
-            raise P2uieError(f"{shown(address)}: a live source is rtsp://..., rtp://HOST:PORT or /dev/videoN")
+            raise P2uieError(f"{redact_url(address)}: a live source is rtsp://..., rtp://HOST:PORT or /dev/videoN")
         if address.startswith(("rtp:", "udp:")):
             _endpoint(address)
         self.address, self.stopped = address, threading.Event()
@@ -75,7 +76,7 @@ class Source:
     def _decoded(self) -> Iterator[av.VideoFrame]:
         with self._connect() as container:
             if not container.streams.video:
-                raise P2uieError(f"{shown(self.address)}: it sends no video")
+                raise P2uieError(f"{redact_url(self.address)}: it sends no video")
             stream = container.streams.video[0]
             stream.codec_context.thread_type = "SLICE"  # frame threads would each add a frame of delay
             for packet in container.demux(stream):
@@ -101,13 +102,13 @@ class Source:
                     if self.problem or abs(stated + offset - now) > SILENCE:
                         offset = now - stated
                     if self.problem:
-                        log.info("%s: receiving %dx%d", shown(self.address), frame.width, frame.height)
+                        log.info("%s: receiving %dx%d", redact_url(self.address), frame.width, frame.height)
                     self.problem, last = "", max(stated + offset, last + 0.001)
                     yield Timed(frame, round(last / TICK) * TICK, 1 / self.rate)
             except av.FFmpegError as error:
                 problem = "no data arrives" if isinstance(error, av.ExitError) else reason(error)
             if problem != self.problem and not self.stopped.is_set():
-                log.warning("%s: %s; trying again", shown(self.address), problem)
+                log.warning("%s: %s; trying again", redact_url(self.address), problem)
             self.problem = problem
             self.stopped.wait(0.1)
 
@@ -124,7 +125,9 @@ class Sink:
             if not _endpoint(address)[0]:
                 raise P2uieError(f"{address}: say which host to send to, as in rtp://192.168.2.1:5600")
         elif CONTAINERS.get(suffix(Path(address))) in (None, "avi") or is_live(address):
-            raise P2uieError(f"{shown(address)}: a live source goes to rtp://HOST:PORT, or to .mp4, .mov, .mkv or .ts")
+            raise P2uieError(
+                f"{redact_url(address)}: a live source goes to rtp://HOST:PORT, or to .mp4, .mov, .mkv or .ts"
+            )
         elif Path(address).exists() and not overwrite:
             raise P2uieError(f"{address}: it exists already; --overwrite replaces it")
 

@@ -9,7 +9,7 @@ import av
 from av.container import OutputContainer
 from av.stream import Stream
 
-from p2uie_edge.media.video_reader import Timeline, fraction
+from p2uie_edge.io.video.reader import Timeline, fraction
 
 
 def _fits(stream: Stream, container_format: str) -> bool:

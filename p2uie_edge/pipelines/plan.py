@@ -7,17 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.media.files import (
-    BAGS,
-    CONTAINERS,
-    PHOTOS,
-    REFUSED,
-    VIDEOS,
-    check_readable,
-    is_bag_folder,
-    suffix,
-    walk,
-)
+from p2uie_edge.io.bags.folders import BAGS, is_bag_folder
+from p2uie_edge.io.files import check_readable, kind_of, suffix, walk
+from p2uie_edge.io.photo import PHOTOS, REFUSED
+from p2uie_edge.io.video import CONTAINERS
 
 
 @dataclass(frozen=True)
@@ -33,14 +26,6 @@ class Plan:
     done: list[Job] = field(default_factory=list)  # their outputs exist
     failures: list[str] = field(default_factory=list)
     ignored: int = 0  # files in folders that are not footage
-
-
-def kind_of(path: Path) -> str | None:
-    if path.is_dir():
-        return "bag" if is_bag_folder(path) else None
-    return next(
-        (kind for kind, ends in (("photo", PHOTOS), ("video", VIDEOS), ("bag", BAGS)) if suffix(path) in ends), None
-    )
 
 
 def _is_folder(path: Path) -> bool:

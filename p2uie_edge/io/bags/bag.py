@@ -16,11 +16,12 @@ import zstandard
 from rosbags.typesys import Stores, get_typestore
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.media.bags import COMPRESSED, IMAGE, Message, Storage, Topic
-from p2uie_edge.media.bags.mcap import McapStorage
-from p2uie_edge.media.bags.ros1 import Ros1Storage
-from p2uie_edge.media.bags.sqlite import SqliteStorage
-from p2uie_edge.media.files import BAG_METADATA, bag_files, suffix
+from p2uie_edge.io.bags import COMPRESSED, IMAGE, Message, Storage, Topic
+from p2uie_edge.io.bags.folders import BAG_METADATA, bag_files
+from p2uie_edge.io.bags.mcap import McapStorage
+from p2uie_edge.io.bags.ros1 import Ros1Storage
+from p2uie_edge.io.bags.sqlite import SqliteStorage
+from p2uie_edge.io.files import suffix
 
 ROOT = "rosbag2_bagfile_information"
 _STORAGES: dict[str, Any] = {".mcap": McapStorage, ".db3": SqliteStorage, ".bag": Ros1Storage, ".active": Ros1Storage}

@@ -18,7 +18,7 @@ from mcap.writer import CompressionType
 from mcap.writer import Writer as FileWriter
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.media.bags import Message, Topic
+from p2uie_edge.io.bags import Message, Topic
 
 MAGIC = b"\x89MCAP0\r\n"
 QOS = "offered_qos_profiles"

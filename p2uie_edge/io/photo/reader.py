@@ -1,10 +1,9 @@
-"""Reads and enhances one photo. Pixels stay in their stored order, whatever the orientation tag says."""
+"""Reads one photo. Pixels stay in their stored order, whatever the orientation tag says."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,12 +11,9 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from p2uie_edge.atomic import atomic
-from p2uie_edge.correction.frames import MAX_PIXELS, Packed
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.media.compare import side_by_side
-from p2uie_edge.media.files import PHOTOS, check_readable, suffix
-from p2uie_edge.media.photo_tags import encode
+from p2uie_edge.frames import MAX_PIXELS, Packed
+from p2uie_edge.io.files import check_readable
 
 Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below large stills; ours is checked in `decode_photo`
 Tag = ExifTags.Base
@@ -97,29 +93,3 @@ def read_photo(path: Path) -> Photo:
             return decode_photo(file)
     except (P2uieError, OSError) as error:
         raise P2uieError(f"{path}: {reason(error)}") from error
-
-
-def enhance_photo(source: Path, output: Path, enhance: Callable[[Packed], Packed], compare: bool = False) -> list[str]:
-    """Returns notes on whatever the output's format could not hold."""
-    photo, notes = read_photo(source), []
-    kind = PHOTOS[suffix(output)]
-    if suffix(source) == suffix(output):  # a wrongly named file keeps its real format too
-        kind = str(photo.header.format).replace("MPO", "JPEG")
-
-    def whole(frame: Packed) -> np.ndarray:
-        return frame.pixels if photo.alpha is None else np.dstack([frame.pixels, photo.alpha])
-
-    pixels = whole(enhance(replace(photo.frame, disposable=not compare)))
-    if compare:
-        pixels = side_by_side(whole(photo.frame), pixels, photo.header.getexif().get(Tag.Orientation, 1))
-    if photo.alpha is not None and kind in ("JPEG", "BMP", "PPM"):
-        pixels = np.ascontiguousarray(pixels[..., :3] if pixels.shape[2] == 4 else pixels[..., 0])
-        notes.append(f"{kind} cannot hold the alpha channel; PNG and TIFF can")
-    if pixels.dtype == np.uint16 and kind not in ("PNG", "TIFF") and (kind, pixels.ndim) != ("PPM", 2):
-        pixels = (pixels / np.float32(257) + 0.5).astype(np.uint8)
-        notes.append(f"{kind} holds 8 bits, not 16; PNG and TIFF hold both")
-    if kind in ("BMP", "PPM") and photo.header.getexif():
-        notes.append(f"{kind} cannot hold EXIF; JPEG, PNG and TIFF can")
-    with atomic(output) as partial:
-        partial.write_bytes(encode(pixels, kind, photo.header, photo.data))
-    return notes

@@ -1,0 +1,1 @@
+"""Reading and writing photos, videos, streams and bags. Nothing here enhances."""

@@ -1,0 +1,12 @@
+"""Photos. Only the table of formats is here, so that planning a job loads no codec."""
+
+# Suffix: the name that Pillow gives the format.
+PHOTOS = {
+    ".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".bmp": "BMP", ".webp": "WEBP",
+    ".pgm": "PPM", ".ppm": "PPM",
+}  # fmt: skip
+_RAW = ".dng .cr2 .cr3 .crw .nef .nrw .arw .sr2 .orf .rw2 .raf .pef .srw .gpr .raw .iiq .3fr .x3f"
+REFUSED = {
+    **dict.fromkeys(_RAW.split(), "camera RAW is not supported: develop it to 16-bit TIFF first"),
+    **dict.fromkeys((".heic", ".heif", ".hif"), "HEIC is not supported: convert it to JPEG or TIFF first"),
+}

@@ -1,1 +1,0 @@
-"""Photos, videos, streams and bags: everything that reads or writes frames."""

@@ -1,0 +1,1 @@
+"""From an input, through the Enhancer, to an output: one pipeline for each kind of input."""
