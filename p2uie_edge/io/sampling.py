@@ -1,23 +1,38 @@
-"""Frames sampled evenly from any footage, for calibrating, masking and adapting."""
+"""Frames from any footage (photos, videos, bags and folders of them): all in order, or an even sample.
+
+`topic` names the camera in a bag. Without it, a bag's only camera is taken.
+"""
 
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.frames import Frame
+from p2uie_edge.frames import Frame, Packed
 from p2uie_edge.io.files import check_readable, kind_of, walk
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Sample:
+    path: Path  # the photo, video or bag
+    index: int  # of the frame in that file
+    time: float  # seconds; 0 for a photo
+    frame: Frame  # at full range, even if the camera put 10, 12 or 14 bits in 16
+
+
 def footage_in(inputs: Sequence[Path]) -> list[Path]:
+    """The photos, videos and bags among `inputs` and in their folders."""
     found = []
     for source in inputs:
         if source.is_dir() and not kind_of(source):
@@ -33,7 +48,71 @@ def footage_in(inputs: Sequence[Path]) -> list[Path]:
     return found
 
 
-def _bag_frames(path: Path, wanted: int | None, topic: str | None) -> Iterator[tuple[int, float, Frame]]:
+def evenly(items: Sequence[object], count: int) -> list[int]:
+    """The indices of at most `count` items, evenly spread."""
+    return sorted({int((i + 0.5) * len(items) / count) for i in range(count)})
+
+
+def all_frames(inputs: Sequence[Path], topic: str | None = None) -> Iterator[Sample]:
+    """Every frame, in order. Each is decoded only when it is asked for."""
+    for path in footage_in(inputs):
+        yield from _samples(path, None, topic)
+
+
+def sample_frames(inputs: Sequence[Path], count: int, topic: str | None = None) -> Iterator[Sample]:
+    """About `count` frames, evenly spread. A photo gives one, and the videos and bags share the rest."""
+    paths = footage_in(inputs)
+    paths = [paths[i] for i in evenly(paths, count)]
+    photos = sum(kind_of(path) == "photo" for path in paths)
+    each = math.ceil((count - photos) / max(1, len(paths) - photos))
+    for path in paths:
+        yield from _samples(path, each, topic)
+
+
+def sample_images(
+    inputs: Sequence[Path], count: int, size: tuple[int, int], topic: str | None = None
+) -> list[np.ndarray]:
+    """At most `count` RGB uint8 images of `size`, evenly spread."""
+    samples = sample_frames(inputs, count, topic)
+    images = [(sample.frame.thumbnail(*size) * 255).round().astype(np.uint8) for sample in samples]
+    return [images[i] for i in evenly(images, count)] if images else []
+
+
+def frames_of(path: Path, wanted: int | None = None, topic: str | None = None) -> Iterator[tuple[int, float, Frame]]:
+    return ((sample.index, sample.time, sample.frame) for sample in _samples(path, wanted, topic))
+
+
+def _samples(path: Path, wanted: int | None, topic: str | None) -> Iterator[Sample]:
+    """All the frames of one file, or about `wanted`. Each kind's libraries load only when that kind turns up."""
+    kind, depth = kind_of(path), BitDepth()
+    if kind == "photo":
+        samples = _photo_samples(path)
+    elif kind == "bag":
+        samples = _bag_samples(path, wanted, topic)
+    else:
+        samples = _video_samples(path, wanted)
+    for sample in samples:
+        yield replace(sample, frame=depth.expand(sample.frame)) if isinstance(sample.frame, Packed) else sample
+
+
+def _photo_samples(path: Path) -> Iterator[Sample]:
+    from p2uie_edge.io.photo.reader import read_photo
+
+    yield Sample(path, 0, 0.0, read_photo(path).frame)
+
+
+def _video_samples(path: Path, wanted: int | None) -> Iterator[Sample]:
+    from p2uie_edge.io.video.pixels import as_yuv
+    from p2uie_edge.io.video.reader import VideoReader
+
+    with closing(VideoReader(path)) as reader:
+        step = max(1, (reader.expected_frames or 30 * wanted) // wanted) if wanted else 1
+        for index, timed in enumerate(reader.frames()):
+            if index % step == 0:
+                yield Sample(path, index, float(timed.time), as_yuv(timed.frame))
+
+
+def _bag_samples(path: Path, wanted: int | None, topic: str | None) -> Iterator[Sample]:
     from p2uie_edge.io import ros_images
     from p2uie_edge.io.bags.bag import Bag
     from p2uie_edge.io.bags.cameras import choose_cameras
@@ -48,39 +127,6 @@ def _bag_frames(path: Path, wanted: int | None, topic: str | None) -> Iterator[t
         for index, message in enumerate(messages()):
             if index % step == 0:
                 try:
-                    yield index, message.time * 1e-9, ros_images.decode(bag.unpack(message)).frame
+                    yield Sample(path, index, message.time * 1e-9, ros_images.decode(bag.unpack(message)).frame)
                 except P2uieError as error:
                     log.warning("%s: frame %d is left out: %s", path, index, error)
-
-
-def frames_of(path: Path, wanted: int | None = None, topic: str | None = None) -> Iterator[tuple[int, float, Frame]]:
-    """Index, seconds and frame: of all the frames in one file, or of about `wanted`, evenly spread."""
-    if kind_of(path) == "photo":
-        from p2uie_edge.io.photo.reader import read_photo
-
-        yield 0, 0.0, read_photo(path).frame
-        return
-    if kind_of(path) == "bag":
-        yield from _bag_frames(path, wanted, topic)
-        return
-    from p2uie_edge.io.video.pixels import as_yuv
-    from p2uie_edge.io.video.reader import VideoReader
-
-    with closing(VideoReader(path)) as reader:
-        step = max(1, (reader.expected_frames or 30 * wanted) // wanted) if wanted else 1
-        for index, timed in enumerate(reader.frames()):
-            if index % step == 0:
-                yield index, float(timed.time), as_yuv(timed.frame)
-
-
-def evenly(items: Sequence[object], count: int) -> list[int]:
-    return sorted({int((i + 0.5) * len(items) / count) for i in range(count)})
-
-
-def sample_images(inputs: Sequence[Path], count: int, size: tuple[int, int]) -> list[np.ndarray]:
-    """At most `count` RGB uint8 images of `size`."""
-    paths = footage_in(inputs)
-    paths = [paths[i] for i in evenly(paths, count)]
-    frames = (frame for path in paths for _, _, frame in frames_of(path, -(-count // len(paths))))
-    images = [(frame.thumbnail(*size) * 255).round().astype(np.uint8) for frame in frames]
-    return [images[i] for i in evenly(images, count)]
