@@ -39,6 +39,16 @@ def test_colour_matches_training_to_one_level(seed):
     assert difference(out, frame + strength * (wanted - frame)).max() < (1 if white == 255 else 4)
 
 
+@pytest.mark.parametrize("shape", [(128, 128), (64, 64), (16, 16), (48, 71), (3, 1), (1, 1)])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_float_thumbnail_is_corrected_as_the_kernel_does_it(seed, shape):
+    rng = np.random.default_rng(seed)
+    frame, correction = rng.integers(0, 65536, (*shape, 3), np.uint16), random_correction(rng)
+    out = correction.apply_to_thumbnail(frame / np.float32(65535))
+    assert (out.shape, out.dtype) == (frame.shape, np.float32)
+    assert difference(out * 65535, Packed(frame, rgb=True).corrected(correction, 1.0, Bands(1)).pixels).max() < 1
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_grey_is_the_brightness_of_colour(seed):
     rng = np.random.default_rng(seed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 LUMA = (0.299, 0.587, 0.114)
@@ -29,6 +30,13 @@ class Correction:
         if self.matrix.shape != (3, 3) or self.grid.shape[2:] != (6,) or not self.grid.size:
             shapes = f"{self.matrix.shape} and {self.grid.shape}"
             raise ValueError(f"a Correction has a (3, 3) matrix and a (rows, columns, 6) grid, not {shapes}")
+
+    def apply_to_thumbnail(self, rgb: np.ndarray) -> np.ndarray:
+        """What the kernels do at full strength, for a small (height, width, 3) float RGB image in [0, 1]."""
+        grid = cv2.resize(self.grid, (rgb.shape[1], rgb.shape[0]), interpolation=cv2.INTER_LINEAR)
+        corrected = grid[..., :3] * cv2.transform(rgb, self.matrix) + grid[..., 3:]
+        lowest, highest = rgb + REACH * np.minimum(TOE - rgb, 0), rgb + REACH * np.maximum(SHOULDER - rgb, 0)
+        return corrected.clip(lowest, highest)
 
     @classmethod
     def identity(cls) -> Correction:

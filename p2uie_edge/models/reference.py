@@ -9,9 +9,7 @@ import numpy as np
 from p2uie_edge.correction import Correction
 from p2uie_edge.correction.fit import fit
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.frames import Packed
 from p2uie_edge.models.bundle import REFERENCE
-from p2uie_edge.threads import Bands
 
 LEAST_PSNR = {"fp32": 45.0, "fp16": 38.0, "int8": 28.0}  # dB; below this a result has drifted visibly
 FLAT = 0.25  # of the reference's contrast
@@ -25,8 +23,7 @@ def rendered(image: np.ndarray, outputs: list[np.ndarray], guided: bool = False)
     if len(outputs) == 1 and not guided:
         return first
     correction = fit(before, first) if len(outputs) == 1 else Correction.from_lite(*outputs)
-    frame = Packed((before * 65535).round().astype(np.uint16), rgb=True)
-    return frame.corrected(correction, 1.0, Bands(1)).pixels / np.float32(65535)
+    return correction.apply_to_thumbnail(before)
 
 
 def psnr(a: np.ndarray, b: np.ndarray) -> float:
