@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.telemetry import disable_telemetry
 
 if TYPE_CHECKING:
     from p2uie_edge.correction import Correction
@@ -15,11 +16,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Correction", "Enhancer", "P2uieError", "Stereo"]
 
-_HOMES = {"Correction": "correction", "Enhancer": "enhancer", "Stereo": "stereo"}
+_MODULES = {"Correction": "correction", "Enhancer": "enhancer", "Stereo": "stereo"}
+
+disable_telemetry()
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `p2uie --help` is quick and `p2uie doctor` survives a broken install.
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
