@@ -6,12 +6,12 @@ import torch
 from diffusers import UNet2DConditionModel
 from diffusion_models import SMALL
 
-from p2uie_training import water
-from p2uie_training.batch import Batch, masked_mean
 from p2uie_training.config import Stage, load_config
-from p2uie_training.diffusion_learner import widen
+from p2uie_training.data import water
+from p2uie_training.data.batch import TrainingBatch, masked_mean
 from p2uie_training.loop import learning_rate, make_learner
-from p2uie_training.masks.prompts import feature_difference, top_points
+from p2uie_training.paper.learner import widen
+from p2uie_training.paper.masks.prompts import feature_difference, top_points
 
 
 def rgb(*values):
@@ -65,7 +65,7 @@ def learner_and_batch(network, loss="pixel"):
     )
     mask = torch.zeros(2, 1, *views[-2:])
     mask[..., :16, :] = 1
-    return learner, Batch(image, torch.rand(views), torch.rand(views), mask, mask, mask)
+    return learner, TrainingBatch(image, torch.rand(views), torch.rand(views), mask, mask, mask)
 
 
 def test_equation_13_is_the_latents_squared_error():

@@ -14,9 +14,9 @@ from safetensors.torch import load_file
 
 from p2uie_edge import Enhancer, P2uieError
 from p2uie_training.config import STAGES, load_config
-from p2uie_training.masks import manifest
+from p2uie_training.examples import ExampleMixer
+from p2uie_training.paper.masks import manifest
 from p2uie_training.run import train
-from p2uie_training.sources import Sources
 
 SHORT = ["color.steps=12", "color.mix={bias: 2, dive: 2}", "check_every=4", "check_batches=1", "workers=0"]
 
@@ -110,9 +110,11 @@ def test_the_shipped_recipe_learns_the_same_compiled_as_not(tmp_path, data, monk
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(tmp_path, data, monkeypatch):
-    draw, drawn = Sources.draw, iter(range(99))
+    draw, drawn = ExampleMixer.draw, iter(range(99))
     monkeypatch.setattr(
-        Sources, "draw", lambda self: (b := draw(self))._replace(target=b.target * (np.nan if next(drawn) == 7 else 1))
+        ExampleMixer,
+        "draw",
+        lambda self: (b := draw(self))._replace(target=b.target * (np.nan if next(drawn) == 7 else 1)),
     )
     with pytest.raises(P2uieError, match="not finite at step 7; the last good checkpoint"):
         train(load_config("smoke", SHORT), "color", data / "train", tmp_path)

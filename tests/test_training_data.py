@@ -5,13 +5,13 @@ import torch
 from helpers import dive
 
 from p2uie_edge import P2uieError
-from p2uie_training import layout
 from p2uie_training.config import load_config
-from p2uie_training.masks import manifest
-from p2uie_training.masks.triage import triage
-from p2uie_training.photos import Crops, Item, split
+from p2uie_training.data import layout
+from p2uie_training.data.photos import Crops, Item, split
+from p2uie_training.examples import Data, ExampleMixer
+from p2uie_training.paper.masks import manifest
+from p2uie_training.paper.masks.triage import triage
 from p2uie_training.run import train
-from p2uie_training.sources import Data, Sources
 
 
 def put(path, pixels=None):
@@ -71,11 +71,11 @@ def test_stage_three_never_stitches_its_targets(tmp_path, use, regions):
     manifest.start(tmp_path)
     manifest.add(tmp_path, "a", use, "")
     torch.manual_seed(0)
-    batch = Sources(load_config("smoke"), Data(tmp_path), {"cascade": 40}, False).draw()
-    behind = batch.water.flatten(1).amax(1)
+    batch = ExampleMixer(load_config("smoke"), Data(tmp_path), {"cascade": 40}, False).draw()
+    background = batch.water.flatten(1).amax(1)
     used = batch.weight.flatten(1).any(1)
-    assert set(behind[used].tolist()) == regions
-    assert torch.allclose(batch.target[0].flatten(1)[used], (0.8 - 0.6 * behind[used])[:, None], atol=0.01)
+    assert set(background[used].tolist()) == regions
+    assert torch.allclose(batch.target[0].flatten(1)[used], (0.8 - 0.6 * background[used])[:, None], atol=0.01)
     assert 0.2 < batch.weight.mean() < 0.8
 
 
@@ -85,7 +85,7 @@ def test_triage():
     corner = top.clone()
     corner[:, 5:] = False
     cases = [(top, top), (corner, top), (top, corner), (top, ~top), (top & False, top & False)]
-    assert [triage(mask, belief.float())[0] for mask, belief in cases] == [
+    assert [triage(mask, water_probability.float())[0] for mask, water_probability in cases] == [
         "both",
         "background",
         "foreground",

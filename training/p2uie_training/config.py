@@ -12,12 +12,35 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_training.targets import Look
-from p2uie_training.water import WaterTypes
+from p2uie_training.data.water import WaterTypes
+from p2uie_training.examples import KINDS
+from p2uie_training.lite.targets import TargetStyle
 
 BUILT_IN = Path(__file__).parent / "configs"
 STAGES = ("color", "haze", "final")
-SOURCES = ("bias", "haze", "cascade", "dive", "shallow", "real", "air", "dark", "keep", "taught")
+
+
+@dataclass(frozen=True)
+class LearnerSpec:
+    """What differs between the networks that can be trained."""
+
+    module_class: str  # imported only when it is used
+    sizes: Sequence[int]
+    precisions: tuple[str, ...]
+    losses: tuple[str, ...]
+    two_views: bool  # its loss takes a smooth and a sharp view of each picture
+    small: bool  # on a CPU, more than a few threads and fresh memory for each step slow it down
+
+
+LEARNERS = {
+    "lite": LearnerSpec(
+        "p2uie_training.lite.learner:LiteLearner", [128], ("fp32",), ("pixel",), two_views=True, small=True
+    ),
+    "diffusion": LearnerSpec(
+        "p2uie_training.paper.learner:DiffusionLearner", range(32, 2049, 8), ("fp32", "fp16", "bf16"),
+        ("pixel", "latent"), two_views=False, small=False,
+    ),
+}  # fmt: skip
 
 
 @dataclass
@@ -69,11 +92,15 @@ class Config:
     haze_crop: float = 0.64  # of the short side: the paper's 768 of 1200
     haze_turn: float = 30.0  # degrees
     water: Water = field(default_factory=Water)
-    look: Look = field(default_factory=Look)
+    look: TargetStyle = field(default_factory=TargetStyle)
     masks: Masks = field(default_factory=Masks)
     color: Stage = field(default_factory=Stage)
     haze: Stage = field(default_factory=Stage)
     final: Stage = field(default_factory=Stage)
+
+    @property
+    def learner(self) -> LearnerSpec:
+        return LEARNERS[self.network]
 
     def stage(self, name: str) -> Stage:
         return getattr(self, name)
@@ -101,12 +128,12 @@ def _layers(name: str, beside: Path, above: tuple[Path, ...] = ()) -> list[Any]:
 
 
 def _problems(config: Config) -> list[str]:
-    lite = config.network == "lite"
+    if config.network not in LEARNERS:
+        return [f"network is {' or '.join(LEARNERS)}"]
+    learner = config.learner
     rules = {
-        "network is lite or diffusion": config.network in ("lite", "diffusion"),
-        "precision is fp32, fp16 or bf16": config.precision in ("fp32", "fp16", "bf16"),
-        "lite trains at size 128 in fp32": not lite or (config.size, config.precision) == (128, "fp32"),
-        "size is a multiple of 8 from 32 to 2048": config.size in range(32, 2049, 8),
+        f"precision is {' or '.join(learner.precisions)} for {config.network}": config.precision in learner.precisions,
+        "size is 128 for lite, and a multiple of 8 from 32 to 2048 for diffusion": config.size in learner.sizes,
         "check_every and check_batches are at least 1": min(config.check_every, config.check_batches) >= 1,
         "workers and seed are not negative": min(config.workers, config.seed) >= 0,
         "every repeat is from 1 to 1000": all(1 <= times <= 1000 for times in config.repeat.values()),
@@ -116,12 +143,12 @@ def _problems(config: Config) -> list[str]:
     }
     for name in STAGES:
         stage = config.stage(name)
-        rules |= {f"{name}.mix.{kind} is not one of {', '.join(SOURCES)}": kind in SOURCES for kind in stage.mix} | {
+        rules |= {f"{name}.mix.{kind} is not one of {', '.join(KINDS)}": kind in KINDS for kind in stage.mix} | {
             f"{name}.mix needs at least one example": not stage.steps or sum(stage.mix.values()) > 0,
             f"{name}.steps and its mix are not negative": min([stage.steps, *stage.mix.values()]) >= 0,
             f"{name}.accumulate and {name}.warmup are at least 1": min(stage.accumulate, stage.warmup) >= 1,
             f"{name}.learning_rate is above 0": stage.learning_rate > 0,
-            f"{name}.loss is pixel, or latent for diffusion": stage.loss in ("pixel", *["latent"] * (not lite)),
+            f"{name}.loss is {' or '.join(learner.losses)} for {config.network}": stage.loss in learner.losses,
             f"{name}.loss must be pixel for masks to apply": stage.loss == "pixel" or not stage.mix.get("cascade"),
         }
     return [rule for rule, holds in rules.items() if not holds]

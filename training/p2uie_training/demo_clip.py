@@ -18,12 +18,12 @@ from p2uie_edge.io.files import DEMO_CLIP
 from p2uie_edge.io.video.pixels import planar
 from p2uie_edge.io.video.reader import Timed
 from p2uie_edge.io.video.writer import VideoWriter
-from p2uie_training.dive import white_balance
-from p2uie_training.water import underwater
+from p2uie_training.data.tensors import rgb
+from p2uie_training.data.water import underwater
+from p2uie_training.lite.dive import white_balance
 
 WIDTH, HEIGHT, FRAMES, RATE = 640, 360, 90, Fraction(30)
 FOCAL_TIMES_BASELINE, DISPARITY_OFFSET = 994.978 * 0.193, 31.086  # the scene's calibration, in metres and pixels
-NRER, VEIL = (0.72, 0.88, 0.86), (0.03, 0.42, 0.46)
 
 
 def main() -> None:
@@ -32,7 +32,7 @@ def main() -> None:
     disparity = cv2.inpaint(np.where(holes, 0, disparity).astype(np.float32), holes.astype(np.uint8), 3, cv2.INPAINT_NS)
     distance = torch.from_numpy(FOCAL_TIMES_BASELINE / (disparity + DISPARITY_OFFSET))[None, None]
     clean = white_balance(torch.from_numpy(photo).permute(2, 0, 1)[None] / 255)
-    nrer, veil = (torch.tensor(values).view(1, 3, 1, 1) for values in (NRER, VEIL))
+    nrer, veil = rgb(0.72, 0.88, 0.86), rgb(0.03, 0.42, 0.46)
     noise, writer = np.random.default_rng(0), None
     with av.open(str(DEMO_CLIP), "w") as container:
         for index in range(FRAMES):

@@ -6,6 +6,7 @@ import ctypes
 import json
 import logging
 import math
+import pkgutil
 import platform
 import time
 from contextlib import nullcontext
@@ -24,26 +25,26 @@ from torch.utils.tensorboard import SummaryWriter
 from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.threads import cores
-from p2uie_training.batch import Batch
 from p2uie_training.config import STAGES, Config, Stage
-from p2uie_training.sources import Data, Sources
+from p2uie_training.data.batch import TrainingBatch
+from p2uie_training.examples import Data, ExampleMixer
 from p2uie_training.state import load_state, save_state
 
 PROGRESS = "progress.json"
 log = logging.getLogger(__name__)
 
 
-class Draws(Dataset[Batch | str]):
+class SeededBatches(Dataset[TrainingBatch | str]):
     """Batch number `index`, or what is wrong with a file: a worker's exception would arrive as a traceback."""
 
-    def __init__(self, sources: Sources, seed: int) -> None:
-        self.sources, self.seed = sources, seed
+    def __init__(self, mixer: ExampleMixer, seed: int) -> None:
+        self.mixer, self.seed = mixer, seed
 
-    def __getitem__(self, index: int) -> Batch | str:
+    def __getitem__(self, index: int) -> TrainingBatch | str:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed((self.seed * 100_000_007 + index) % 2**32)
             try:
-                return self.sources.draw()
+                return self.mixer.draw()
             except P2uieError as error:
                 return str(error)
 
@@ -57,26 +58,22 @@ def learning_rate(stage: Stage, step: int) -> float:
 
 def make_learner(config: Config, stage: Stage, start: Path | None) -> Any:
     torch.manual_seed(config.seed)
-    if config.network == "lite":
-        from p2uie_training.lite_learner import LiteLearner
-
-        return LiteLearner(config, stage, start)
-    from p2uie_training.diffusion_learner import DiffusionLearner
-
-    return DiffusionLearner(config, stage, start)
+    return pkgutil.resolve_name(config.learner.module_class)(config, stage, start)
 
 
 def make_accelerator(config: Config) -> Accelerator:
     cv2.setNumThreads(0)
     torch.set_flush_denormal(True)
     precision = "no" if config.precision == "fp32" else config.precision
-    patience = InitProcessGroupKwargs(timeout=timedelta(hours=6))  # the others wait while one process makes masks
-    patience.backend = None
-    accelerator = Accelerator(mixed_precision=precision, cpu=not torch.cuda.is_available(), kwargs_handlers=[patience])
-    if config.network == "lite":
+    long_timeout = InitProcessGroupKwargs(timeout=timedelta(hours=6))  # the others wait while one makes masks
+    long_timeout.backend = None
+    accelerator = Accelerator(
+        mixed_precision=precision, cpu=not torch.cuda.is_available(), kwargs_handlers=[long_timeout]
+    )
+    if config.learner.small:
         torch.set_num_threads(max(1, min(4, cores() // accelerator.num_processes - config.workers)))
         if platform.libc_ver()[0] == "glibc":
-            # Freed tensors stay in the process. Faulting them back in took a third of each step.
+            # Freed tensors stay in the process. Getting their pages back from the system took a third of each step.
             trim_threshold, mmap_max = -1, -4
             ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
             ctypes.CDLL(None).mallopt(mmap_max, 0)
@@ -92,25 +89,27 @@ class Trainer:
         self.config, self.name, self.stage, self.folder = config, name, config.stage(name), folder
         self.accelerator, self.state = accelerator, folder / "state.safetensors"
         seed = 1 + config.seed * len(STAGES) + STAGES.index(name)
-        self.draws = Draws(Sources(config, data, self.stage.mix, False, start), seed)
-        held_out = Draws(Sources(config, data, self.stage.mix, True, start), 0)
-        self.held_out = [self._ready(held_out[index]) for index in range(config.check_batches)]
+        self.batches = SeededBatches(ExampleMixer(config, data, self.stage.mix, False, start), seed)
+        held_out = SeededBatches(ExampleMixer(config, data, self.stage.mix, True, start), 0)
+        self.held_out = [self._to_device(held_out[index]) for index in range(config.check_batches)]
         self.learner = make_learner(config, self.stage, start).to(accelerator.device)
         optimiser = torch.optim.AdamW(self.learner.parameter_groups(), fused=True)
         self.done = load_state(self.state, self.learner, optimiser, accelerator.scaler) if self.state.exists() else 0
         self.parallel, self.optimiser = accelerator.prepare(self.learner, optimiser)
         self._forward = torch.compile(self.parallel) if config.compile else self.parallel
 
-    def _ready(self, batch: Batch | str) -> Batch:
+    def _to_device(self, batch: TrainingBatch | str) -> TrainingBatch:
         if isinstance(batch, str):
             raise P2uieError(batch)
         return send_to_device(batch, self.accelerator.device)
 
     def run(self) -> None:
         stage, accelerator, main = self.stage, self.accelerator, self.accelerator.is_main_process
-        each = stage.accumulate * accelerator.num_processes
-        indices = range(self.done * each + accelerator.process_index, stage.steps * each, accelerator.num_processes)
-        batches = iter(DataLoader(self.draws, None, sampler=indices, num_workers=self.config.workers))
+        per_step = stage.accumulate * accelerator.num_processes
+        indices = range(
+            self.done * per_step + accelerator.process_index, stage.steps * per_step, accelerator.num_processes
+        )
+        batches = iter(DataLoader(self.batches, None, sampler=indices, num_workers=self.config.workers))
         with SummaryWriter(str(self.folder / "curves"), purge_step=self.done + 1) if main else nullcontext() as curves:
             if main:
                 first = (
@@ -119,7 +118,7 @@ class Trainer:
                     else f"held-out loss {self._validate(curves):.4f} at first"
                 )
                 log.info("%s: %s", self.name, first)
-            since, since_step, self._waited = time.perf_counter(), self.done, 0.0
+            since, since_step, self._data_seconds = time.perf_counter(), self.done, 0.0
             while self.done < stage.steps:
                 loss = self._step(batches)
                 self.done += 1
@@ -127,14 +126,14 @@ class Trainer:
                     curves.add_scalar("loss/training", loss, self.done)
                 if main and (self.done % self.config.check_every == 0 or self.done == stage.steps):
                     seconds = time.perf_counter() - since
-                    pace = (self.done - since_step) * each * sum(stage.mix.values()) / seconds
+                    speed = (self.done - since_step) * per_step * sum(stage.mix.values()) / seconds
                     held_out = self._validate(curves)
                     self._save(held_out)
                     log.info(
                         "%s: step %d of %d, held-out loss %.4f, %.1f images a second, %.0f%% of the time on data",
-                        self.name, self.done, stage.steps, held_out, pace, 100 * self._waited / seconds,
+                        self.name, self.done, stage.steps, held_out, speed, 100 * self._data_seconds / seconds,
                     )  # fmt: skip
-                    since, since_step, self._waited = time.perf_counter(), self.done, 0.0
+                    since, since_step, self._data_seconds = time.perf_counter(), self.done, 0.0
 
     def _step(self, batches: Any) -> float:
         accelerator, parts = self.accelerator, self.stage.accumulate
@@ -144,10 +143,11 @@ class Trainer:
         total = torch.zeros((), device=accelerator.device)
         for part in range(parts):
             asked = time.perf_counter()
-            batch = self._ready(next(batches))
-            self._waited += time.perf_counter() - asked
+            batch = self._to_device(next(batches))
+            self._data_seconds += time.perf_counter() - asked
             with nullcontext() if part == parts - 1 else accelerator.no_sync(self.parallel):
-                loss = self._forward(batch)[0] / parts
+                loss, _ = self._forward(batch)
+                loss = loss / parts
                 accelerator.backward(loss)
             total += loss.detach()
         norm = accelerator.clip_grad_norm_(self.learner.parameters(), 1.0)
@@ -165,13 +165,11 @@ class Trainer:
     @torch.no_grad()
     def _validate(self, curves: Any) -> float:
         self.learner.eval()
-        results = [self.learner(batch) for batch in self.held_out]
-        loss = sum(float(result[0]) for result in results) / len(results)
+        losses, outputs = zip(*map(self.learner, self.held_out), strict=True)
+        loss = sum(map(float, losses)) / len(losses)
         self._require_finite(loss)
-        shown = [
-            (batch.views[-1], result[1], batch.target[-1]) for batch, result in zip(self.held_out, results, strict=True)
-        ]
-        rows = [torch.cat(list(torch.cat(row)[:24].float()), dim=2) for row in zip(*shown, strict=True)]
+        shown = [batch.views[-1] for batch in self.held_out], outputs, [batch.target[-1] for batch in self.held_out]
+        rows = [torch.cat(list(torch.cat(row)[:24].float()), dim=2) for row in shown]
         sheet = (torch.cat(rows, dim=1).clamp(0, 1) * 255).byte().cpu()  # input, output, target
         curves.add_scalar("loss/held out", loss, self.done)
         curves.add_image("input, output, target", sheet, self.done)

@@ -14,32 +14,34 @@ from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.models.resolve import resolve
 from p2uie_training.config import STAGES, Config, Stage, load_config
-from p2uie_training.layout import underwater_folder
+from p2uie_training.data.layout import underwater_folder
+from p2uie_training.examples import Data
 from p2uie_training.loop import PROGRESS, Trainer, make_accelerator
-from p2uie_training.masks.manifest import MANIFEST
-from p2uie_training.sources import Data
+from p2uie_training.paper.masks.manifest import MANIFEST
 
 log = logging.getLogger(__name__)
 
 
-def _essence(config: Config, name: str) -> Config:
-    """What decides a stage's weights."""
+def _training_settings(config: Config, name: str) -> Config:
+    """`config` without the settings that cannot change this stage's weights."""
     others: dict[str, Any] = {other: Stage() for other in STAGES if other != name}
     masks = replace(Config().masks, use=config.masks.use)
-    pace: dict[str, Any] = {"workers": 0, "compile": False, "gradient_checkpointing": False}
-    return replace(config, check_every=1, check_batches=1, masks=masks, **pace, **others)
+    speed_only: dict[str, Any] = {"workers": 0, "compile": False, "gradient_checkpointing": False}
+    return replace(config, check_every=1, check_batches=1, masks=masks, **speed_only, **others)
 
 
 def _finished(config: Config, name: str, run: Path) -> bool:
     model = run / name / "model"
     if not (model / PROGRESS).exists():
         return False
-    if _essence(load_config(str((model / "config.yaml").resolve())), name) != _essence(config, name):
+    if _training_settings(load_config(str((model / "config.yaml").resolve())), name) != _training_settings(
+        config, name
+    ):
         raise P2uieError(f"{run / name}: it was trained with another config; use a new folder, or that config")
     return json.loads((model / PROGRESS).read_bytes())["step"] == config.stage(name).steps
 
 
-def _needs(config: Config, name: str, run: Path) -> Path:
+def _finished_model(config: Config, name: str, run: Path) -> Path:
     if not _finished(config, name, run):
         raise P2uieError(f"{run}: the {name} stage is needed first; run `p2uie train {name}`, or `p2uie train all`")
     return run / name / "model"
@@ -48,8 +50,8 @@ def _needs(config: Config, name: str, run: Path) -> Path:
 def _start(config: Config, name: str, run: Path) -> Path | None:
     start = config.stage(name).start
     if start == "previous":
-        before = [other for other in STAGES[: STAGES.index(name)] if config.stage(other).steps]
-        return _needs(config, before[-1], run) if before else None
+        earlier = [other for other in STAGES[: STAGES.index(name)] if config.stage(other).steps]
+        return _finished_model(config, earlier[-1], run) if earlier else None
     if start == "base":
         return None
     model = resolve(start)
@@ -87,9 +89,9 @@ def train(config: Config, which: str, folder: Path, run: Path, masks: Path | Non
     accelerator = make_accelerator(config)
     for name in names_left:
         if makes_masks and config.stage(name).mix.get("cascade") and not (run / name).exists():
-            teachers = [str(_needs(config, stage, run)) for stage in ("color", "haze")]
+            teachers = [str(_finished_model(config, stage, run)) for stage in ("color", "haze")]
             if accelerator.is_main_process:
-                from p2uie_training.masks.make import make_masks
+                from p2uie_training.paper.masks.make import make_masks
 
                 make_masks([underwater_folder(folder)], run / "masks", config.masks, teachers[0], teachers[1])
             accelerator.wait_for_everyone()

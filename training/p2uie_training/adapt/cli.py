@@ -18,8 +18,8 @@ def main(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Tune lite to your own water, from your footage alone."""
-    from p2uie_training.adapt.adapt import adapt
     from p2uie_training.config import load_config
+    from p2uie_training.lite.adapt.adapt import adapt
 
     verdict, sheet = adapt(footage, output, load_config("adapt", overrides or ()), teacher, topic, overwrite)
     print(f"{'On held-out frames':<26}{'shipped':>10}{'adapted':>10}")

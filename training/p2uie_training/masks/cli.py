@@ -20,9 +20,9 @@ def main(
 ) -> None:
     """Mask open water in unlabelled footage, and sort the masks for stage III."""
     from p2uie_training.config import load_config
-    from p2uie_training.masks.make import make_masks
-    from p2uie_training.masks.manifest import MANIFEST, USES
-    from p2uie_training.masks.review import PAGE
+    from p2uie_training.paper.masks.make import make_masks
+    from p2uie_training.paper.masks.manifest import MANIFEST, USES
+    from p2uie_training.paper.masks.review import PAGE
 
     counts = make_masks(footage, output, load_config(config, overrides or ()).masks, color, haze, topic)
     print(f"{counts.total()} frames: {', '.join(f'{counts[use]} {use}' for use in USES)}.")

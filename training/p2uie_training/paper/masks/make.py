@@ -19,24 +19,25 @@ from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Packed
 from p2uie_edge.io.sampling import footage_in
 from p2uie_edge.models.resolve import resolve
-from p2uie_training import targets
 from p2uie_training.config import Masks
-from p2uie_training.masks import manifest
-from p2uie_training.masks.frames import distinct_frames
-from p2uie_training.masks.review import write_review
-from p2uie_training.masks.segment import Segmenter
-from p2uie_training.masks.triage import triage
-from p2uie_training.masks.water import open_water
+from p2uie_training.data.footage import distinct_frames
+from p2uie_training.lite import targets
+from p2uie_training.lite.open_water import open_water
+from p2uie_training.paper.masks import manifest
+from p2uie_training.paper.masks.review import write_review
+from p2uie_training.paper.masks.segment import Segmenter
+from p2uie_training.paper.masks.triage import triage
 
 log = logging.getLogger(__name__)
-Step = Callable[[np.ndarray], np.ndarray]
 
 
 def _tensor(pixels: np.ndarray) -> Tensor:
     return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
 
 
-def _step(model: str | None, formula: Callable[[Tensor, Tensor, targets.Look], Tensor]) -> Step:
+def _stage(
+    model: str | None, formula: Callable[[Tensor, Tensor, targets.TargetStyle], Tensor]
+) -> Callable[[np.ndarray], np.ndarray]:
     """A trained stage or, without one, the formula that stands in for it."""
     if model:
         enhancer = Enhancer(model, render="guided" if resolve(model).kind == "lite" else "direct")
@@ -44,7 +45,7 @@ def _step(model: str | None, formula: Callable[[Tensor, Tensor, targets.Look], T
 
     def by_formula(pixels: np.ndarray) -> np.ndarray:
         picture = _tensor(pixels)
-        out = formula(picture[None], 0 * picture[:, :1], targets.Look())[0, 0]
+        out = formula(picture[None], 0 * picture[:, :1], targets.TargetStyle())[0, 0]
         return (out.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).contiguous().numpy()
 
     return by_formula
@@ -61,20 +62,20 @@ def make_masks(
     if not listed and any(folder.glob("*/*")) and not (folder / manifest.MANIFEST).exists():
         raise P2uieError(f"{folder}: it holds other files and no {manifest.MANIFEST}; use a new folder")
     segment = Segmenter(settings, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-    first, second = _step(color, targets.remove_cast), _step(haze, targets.remove_haze)
+    color_stage, haze_stage = _stage(color, targets.remove_cast), _stage(haze, targets.remove_haze)
     manifest.start(folder)
     made, started = 0, time.perf_counter()
     try:
-        for name, _, frame in distinct_frames(inputs, settings.limit, topic):
+        for name, frame in distinct_frames(inputs, settings.limit, topic):
             if name in listed:
                 continue
-            coloured = first(frame)
-            dehazed, belief = second(coloured), open_water(frame)
-            mask = segment(_tensor(coloured), _tensor(dehazed), belief)
+            coloured = color_stage(frame)
+            dehazed, water_probability = haze_stage(coloured), open_water(frame)
+            mask = segment(_tensor(coloured), _tensor(dehazed), water_probability)
             for kind, pixels in zip(manifest.PICTURES, (frame, coloured, dehazed, mask.numpy()), strict=True):
                 with atomic(manifest.picture(folder, kind, name)) as partial:
                     Image.fromarray(pixels).save(partial, quality=95, subsampling=0)
-            manifest.add(folder, name, *triage(mask, belief))
+            manifest.add(folder, name, *triage(mask, water_probability))
             made += 1
             if made % 25 == 0:
                 log.info("masked %d frames, %.1f s each", made, (time.perf_counter() - started) / made)

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 from p2uie_edge.atomic import atomic
-from p2uie_training.masks import manifest
+from p2uie_training.paper.masks import manifest
 
 PAGE = "review.html"
 _HEAD = f"""<!doctype html>

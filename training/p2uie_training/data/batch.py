@@ -1,4 +1,4 @@
-"""What a learner is given."""
+"""A batch of training examples, and the mean over its mask."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     image: Tensor  # what the network sees: (batch, 3, size, size) RGB in [0, 1]
-    views: Tensor  # the pixels that it is judged on: (views, batch, 3, height, width)
+    views: Tensor  # the pixels that the loss is computed on: (views, batch, 3, height, width)
     target: Tensor  # what those should become
     weight: Tensor  # how much each pixel counts: the mask M of equations 15 and 16
     water: Tensor  # 1 in open water
     water_known: Tensor  # 1 where `water` is a label, not a default
 
     @staticmethod
-    def join(batches: list[Batch]) -> Batch:
-        return Batch(*(torch.cat(parts, dim=-4) for parts in zip(*batches, strict=True)))
+    def join(batches: list[TrainingBatch]) -> TrainingBatch:
+        return TrainingBatch(*(torch.cat(parts, dim=-4) for parts in zip(*batches, strict=True)))
 
 
 def masked_mean(error: Tensor, weight: Tensor) -> Tensor:

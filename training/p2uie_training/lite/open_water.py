@@ -23,6 +23,6 @@ def _network() -> Lite:
 def open_water(pixels: np.ndarray) -> Tensor:
     """For each pixel of an RGB uint8 picture, the probability that it is open water."""
     thumbnail = torch.from_numpy(Packed(pixels, rgb=True).thumbnail(SIZE, SIZE)).permute(2, 0, 1)
-    plain, mirrored = _network().analyse(torch.stack([thumbnail, thumbnail.flip(-1)]))[2]
+    *_, (plain, mirrored) = _network().analyse(torch.stack([thumbnail, thumbnail.flip(-1)]))
     logits = (plain + mirrored.flip(-1)) / 2
     return functional.interpolate(logits[None], pixels.shape[:2], mode="bilinear")[0, 0].sigmoid()

@@ -9,8 +9,8 @@ import yaml
 
 from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
-from p2uie_training.layout import checked
-from p2uie_training.photos import Item, read_grey, read_rgb
+from p2uie_training.data.layout import require_readable
+from p2uie_training.data.photos import Item, Layer, read_grey, read_rgb
 
 FORMAT = 1
 MANIFEST = "manifest.yaml"
@@ -74,5 +74,5 @@ def training_items(folder: Path, triaged: bool = True) -> list[Item]:
     for name, use in sorted(read(folder).items()):
         frame, color, haze, mask = (picture(folder, kind, name) for kind in PICTURES)
         if use != "discard" or not triaged:
-            items.append(Item(frame, ((color, read_rgb), (haze, read_rgb), (mask, read_grey)), use))
-    return checked(items, folder, "frames that are not discarded")
+            items.append(Item(frame, (Layer(color, read_rgb), Layer(haze, read_rgb), Layer(mask, read_grey)), use))
+    return require_readable(items, folder, "frames that are not discarded")

@@ -10,13 +10,14 @@ from transformers.utils import logging as transformers_logging
 
 from p2uie_edge.networks.hub import locate
 from p2uie_training.config import Masks
-from p2uie_training.masks.prompts import feature_difference, top_points
-from p2uie_training.masks.triage import SMALLEST
+from p2uie_training.data.tensors import rgb
+from p2uie_training.paper.masks.prompts import feature_difference, top_points
+from p2uie_training.paper.masks.triage import MIN_REGION
 
 PATCHES = 24  # a side
-SURE = 0.8  # the second opinion's probability at which a point may be a prompt
-LEANING = 0.5  # logits, toward water: both models draw the scene a little too wide
-_MEAN, _SPREAD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)  # ImageNet's
+PROMPT_PROBABILITY = 0.8  # how sure lite must be of a point's class for it to be a prompt
+WATER_BIAS = 0.5  # logits, toward water: both models draw the scene a little too wide
+_MEAN, _STD = rgb(0.485, 0.456, 0.406), rgb(0.229, 0.224, 0.225)  # ImageNet's
 _FILES = ["config.json", "model.safetensors"]
 
 
@@ -39,7 +40,7 @@ class Segmenter:
         self._sam = Sam2Model.from_pretrained(folder, config=config, use_safetensors=True).to(device).eval()
 
     def _normalised(self, pictures: Tensor, side: int) -> Tensor:
-        return ((scaled(pictures, (side, side)) - _MEAN) / _SPREAD).to(self.device)
+        return ((scaled(pictures, (side, side)) - _MEAN) / _STD).to(self.device)
 
     def _difference(self, coloured: Tensor, dehazed: Tensor) -> Tensor:
         pictures = self._normalised(torch.cat([coloured, dehazed]), PATCHES * self._features.config.patch_size)
@@ -47,18 +48,20 @@ class Segmenter:
         return feature_difference(*patches).view(PATCHES, PATCHES).cpu()
 
     @torch.inference_mode()
-    def __call__(self, coloured: Tensor, dehazed: Tensor, belief: Tensor) -> Tensor:
+    def __call__(self, coloured: Tensor, dehazed: Tensor, water_probability: Tensor) -> Tensor:
         """From stage I's and stage II's pictures, and the probability of open water, to a boolean mask."""
-        cells = scaled(belief[None, None], (PATCHES, PATCHES))[0, 0]
+        cells = scaled(water_probability[None, None], (PATCHES, PATCHES))[0, 0]
         # The largest differences exist even where there is no water, and SAM would outline something.
-        if (belief > 0.5).float().mean() < SMALLEST or not (cells > SURE).any():
-            return torch.zeros_like(belief, dtype=torch.bool)
+        if (water_probability > 0.5).float().mean() < MIN_REGION or not (cells > PROMPT_PROBABILITY).any():
+            return torch.zeros_like(water_probability, dtype=torch.bool)
         difference, count, size = self._difference(coloured, dehazed), self.settings.points, self.settings.size
-        behind, before = top_points(difference, cells > SURE, count), top_points(-difference, cells < 1 - SURE, count)
-        points = torch.tensor([[behind + before]], device=self.device) * size
-        labels = torch.tensor([[[1] * len(behind) + [0] * len(before)]], device=self.device)
+        background = top_points(difference, cells > PROMPT_PROBABILITY, count)
+        foreground = top_points(-difference, cells < 1 - PROMPT_PROBABILITY, count)
+        points = torch.tensor([[background + foreground]], device=self.device) * size
+        labels = torch.tensor([[[1] * len(background) + [0] * len(foreground)]], device=self.device)
         logits = self._sam(self._normalised(coloured, size), input_points=points, input_labels=labels).pred_masks
-        candidates = scaled(logits[0].float().cpu(), belief.shape)[0]
-        overlap = ((candidates > 0) * belief).sum((1, 2)) / torch.maximum((candidates > 0).float(), belief).sum((1, 2))
+        candidates = scaled(logits[0].float().cpu(), water_probability.shape)[0]
+        inside = (candidates > 0).float()
+        overlap = (inside * water_probability).sum((1, 2)) / torch.maximum(inside, water_probability).sum((1, 2))
         # SAM has the sharper edges, but leaves out pockets of water that no prompt touched.
-        return candidates[overlap.argmax()].clamp(-3, 3) + torch.logit(belief, 1e-3) > -LEANING
+        return candidates[overlap.argmax()].clamp(-3, 3) + torch.logit(water_probability, 1e-3) > -WATER_BIAS

@@ -1,4 +1,4 @@
-"""Random crops of training photos, together with whatever belongs to each."""
+"""Random crops of training photos, together with their depth maps, masks and targets."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,7 +19,6 @@ from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import shrink
 
 CACHE_BYTES = 3 << 29  # of decoded photos, for each set
-Reader = Callable[[Path], np.ndarray]
 
 
 def decode(path: Path, flags: int) -> np.ndarray:
@@ -37,26 +37,31 @@ def read_grey(path: Path) -> np.ndarray:
     return decode(path, cv2.IMREAD_GRAYSCALE)
 
 
+class Layer(NamedTuple):
+    """A file that is cropped together with a photo: its depth map, mask or target."""
+
+    path: Path
+    read: Callable[[Path], np.ndarray]  # gives uint8
+
+
 @dataclass(frozen=True)
 class Item:
-    """A photo and its layers, such as a depth map, a mask or a clear twin, each with its uint8 reader."""
-
     photo: Path
-    layers: tuple[tuple[Path, Reader], ...] = ()
-    use: str = ""  # a mask's triage
+    layers: tuple[Layer, ...] = ()
+    use: str = ""  # the region that stage III trains on, from the mask manifest
 
 
 def split(items: Sequence[Item], held_out: bool) -> list[Item]:
-    """One photo in twenty is held out, chosen by name so that adding photos moves none across."""
+    """One photo in twenty is held out, chosen by name so that adding photos moves none to the other side."""
     codes = {item: zlib.crc32(item.photo.stem.encode()) for item in items}
-    limit = max(2**32 // 20, min(codes.values()))
+    limit = max(2**32 // 20, min(codes.values(), default=0))
     return [item for item in items if (codes[item] <= limit) == held_out] or list(items)
 
 
 class Crops:
-    def __init__(self, items: Sequence[Item], size: int, smallest: float = 0.45, turn: float | None = None) -> None:
-        """With `turn`, crops are squares of `smallest` times the short side, turned by up to that many degrees."""
-        self.items, self.size, self.smallest, self.turn = items, size, smallest, turn
+    def __init__(self, items: Sequence[Item], size: int, smallest: float = 0.45, rotation: float | None = None) -> None:
+        """With `rotation`, crops are squares of `smallest` times the short side, rotated by up to that many degrees."""
+        self.items, self.size, self.smallest, self.rotation = items, size, smallest, rotation
         self._side = round(size / smallest)
         self._cache: Callable[[Item], list[np.ndarray]] | None = None
 
@@ -70,7 +75,7 @@ class Crops:
         layers = [photo, *(read(path) for path, read in item.layers)]
         return [cv2.resize(layer, shape, interpolation=cv2.INTER_AREA) for layer in layers]
 
-    def _turned(self, layers: list[np.ndarray], degrees: float) -> list[np.ndarray]:
+    def _rotated_crop(self, layers: list[np.ndarray], degrees: float) -> list[np.ndarray]:
         """The paper's haze augmentation. The square shrinks if it must, so that no corner is empty."""
         (height, width), (angle, left, top) = layers[0].shape[:2], torch.rand(3).tolist()
         angle, short = (2 * angle - 1) * degrees, min(height, width) - 1
@@ -81,7 +86,7 @@ class Crops:
         warp[:, 2] += (self.size - 1) / 2 - np.array(centre)
         return [cv2.warpAffine(layer, warp, (self.size, self.size)) for layer in layers]
 
-    def _framed(self, layers: list[np.ndarray]) -> list[np.ndarray]:
+    def _random_crop(self, layers: list[np.ndarray]) -> list[np.ndarray]:
         shape, (scale, squash, left, top, turn) = layers[0].shape[:2], torch.rand(5).tolist()
         scale = self.smallest + (1 - self.smallest) * scale**0.6
         # Frames are squashed into square thumbnails, so crops take every shape up to the photo's own.
@@ -93,7 +98,7 @@ class Crops:
     def _crop(self, item: Item) -> np.ndarray:
         self._cache = self._cache or lru_cache(CACHE_BYTES // (8 * self._side**2))(self._decode)
         layers = self._cache(item)
-        layers = self._framed(layers) if self.turn is None else self._turned(layers, self.turn)
+        layers = self._random_crop(layers) if self.rotation is None else self._rotated_crop(layers, self.rotation)
         layers = layers if item.layers else [*layers, np.zeros((self.size, self.size), np.uint8)]
         stack = np.concatenate([np.atleast_3d(layer).transpose(2, 0, 1) for layer in layers])
         return stack[..., ::-1] if torch.rand(()) < 0.5 else stack

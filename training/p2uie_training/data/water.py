@@ -7,6 +7,8 @@ from enum import Enum
 import torch
 from torch import Tensor
 
+from p2uie_training.data.tensors import uniform
+
 # Light left after one metre (R, G, B) in Jerlov's types I, IA, IB, II, III, 1, 3, 5, 7 and 9.
 JERLOV = torch.tensor([
     (0.805, 0.961, 0.982), (0.804, 0.955, 0.975), (0.830, 0.950, 0.968), (0.800, 0.925, 0.940),
@@ -19,10 +21,6 @@ class WaterTypes(Enum):
     paper = "paper"  # anything that equation 17 allows, red water included
     jerlov = "jerlov"
     natural = "natural"  # a continuous range from clear blue to turbid yellow-green
-
-
-def uniform(count: int, low: float, high: float, channels: int = 1) -> Tensor:
-    return torch.empty(count, channels, 1, 1).uniform_(low, high)
 
 
 def draw_water(count: int, types: WaterTypes) -> Tensor:

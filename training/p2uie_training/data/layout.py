@@ -13,9 +13,9 @@ from PIL import Image
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.files import find_photos, suffix, walk
 from p2uie_edge.io.photo import PHOTOS
-from p2uie_training.photos import Item, decode, read_grey, read_rgb
+from p2uie_training.data.photos import Item, Layer, decode, read_grey, read_rgb
 
-BACKGROUND = 0.7  # farness runs from 0 to 1, and is background past this
+BACKGROUND = 0.7  # a distance map runs from 0 to 1, and is background past this
 NOT_CLEAN = {"underwater", "water_masks", "hazy", "taught"}
 
 
@@ -48,10 +48,10 @@ def read_disparity(path: Path) -> np.ndarray:
     return (255 - 255 * (disparity - disparity.min()) / max(np.ptp(disparity), 1e-6)).astype(np.uint8)
 
 
-def checked(items: list[Item], folder: Path, what: str) -> list[Item]:
+def require_readable(items: list[Item], folder: Path, what: str) -> list[Item]:
     if not items:
         raise P2uieError(f"{folder}: no {what} found")
-    for path in (path for item in items for path in (item.photo, *(layer for layer, _ in item.layers))):
+    for path in (path for item in items for path in (item.photo, *(layer.path for layer in item.layers))):
         try:
             with Image.open(path) if suffix(path) in PHOTOS else path.open("rb"):
                 pass
@@ -90,8 +90,8 @@ def clean_photos(data: Path, background_beyond: float) -> list[Item]:
         read = DepthReader(background_beyond) if home.name.startswith("depth") else read_disparity
         pairs = _pairs(photos, folders[home], r"_(depth|disp|disparity)$", ("image", f"map in {home}"))
         read(pairs[0][1])
-        items += [Item(photo, ((depth, read),)) for photo, depth in pairs]
-    return checked(items, data, "in-air photos")
+        items += [Item(photo, (Layer(depth, read),)) for photo, depth in pairs]
+    return require_readable(items, data, "in-air photos")
 
 
 def _subfolder(data: Path, name: str) -> Path:
@@ -103,7 +103,9 @@ def haze_pairs(data: Path) -> list[Item]:
     folder = _subfolder(data, "haze")
     hazy, clear = ([p for p in find_photos(folder) if p.stem.lower().endswith(end)] for end in ("_hazy", "_gt"))
     pairs = _pairs(hazy, clear, r"_(hazy|gt)$", ("hazy twin (NAME_hazy)", "clear twin (NAME_GT)"))
-    return checked([Item(a, ((b, read_rgb),)) for a, b in pairs], folder, "pairs named NAME_hazy and NAME_GT")
+    return require_readable(
+        [Item(a, (Layer(b, read_rgb),)) for a, b in pairs], folder, "pairs named NAME_hazy and NAME_GT"
+    )
 
 
 def underwater_folder(data: Path) -> Path:
@@ -113,12 +115,12 @@ def underwater_folder(data: Path) -> Path:
 def taught_pairs(data: Path) -> list[Item]:
     """Each photo in `underwater`, with the picture of the same name in `taught`."""
     pairs = _pairs(find_photos(data / "underwater"), find_photos(data / "taught"), "$", ("photo", "twin in taught"))
-    return checked([Item(a, ((b, read_rgb),)) for a, b in pairs], data / "taught", "pictures")
+    return require_readable([Item(a, (Layer(b, read_rgb),)) for a, b in pairs], data / "taught", "pictures")
 
 
 def real_photos(data: Path) -> list[Item]:
     """Underwater photos, with a mask of open water where `water_masks` has one of the same name."""
     masks = {path.stem: path for path in find_photos(data / "water_masks")}
     photos = [path for path in find_photos(underwater_folder(data)) if data / "water_masks" not in path.parents]
-    items = [Item(path, ((masks[path.stem], read_grey),) if path.stem in masks else ()) for path in photos]
-    return checked(items, underwater_folder(data), "underwater photos")
+    items = [Item(path, (Layer(masks[path.stem], read_grey),) if path.stem in masks else ()) for path in photos]
+    return require_readable(items, underwater_folder(data), "underwater photos")

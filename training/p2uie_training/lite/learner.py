@@ -1,4 +1,4 @@
-"""How the lite network is trained: which weights move, and the loss."""
+"""The lite network's loss, and which of its weights are trained."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from torch.nn import functional
 from p2uie_edge.networks.apply import affine, limit, luma
 from p2uie_edge.networks.hub import locate
 from p2uie_edge.networks.lite import Lite
-from p2uie_training.batch import Batch, masked_mean
 from p2uie_training.config import Config, Stage
-from p2uie_training.targets import magenta, ramp, redness
+from p2uie_training.data.batch import TrainingBatch, masked_mean
+from p2uie_training.lite.targets import magenta, ramp, redness
 
-BACKBONE_RATE = 0.35  # of the learning rate: borrowed features should move slowly
+BACKBONE_RATE = 0.35  # of the learning rate: pretrained features should change slowly
 
 
 def _roughness(x: Tensor, weight: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ class LiteLearner(nn.Module):
         # The first layers find edges, in water as in air, and would take half of the training time.
         first = [backbone.conv_stem, backbone.bn1, backbone.blocks[0], backbone.blocks[1]]
         self._frozen = [backbone] if stage.freeze_backbone else first if config.pretrained or start else []
-        # So would the gradients of the borrowed depthwise filters, which have no fast kernel on a CPU.
+        # So would the gradients of the pretrained depthwise filters, which have no fast kernel on a CPU.
         depthwise = [m for m in backbone.modules() if isinstance(m, nn.Conv2d) and m.groups > 1 and self._frozen]
         for module in *self._frozen, *depthwise:
             module.requires_grad_(False)
@@ -49,38 +49,41 @@ class LiteLearner(nn.Module):
         return self
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        moving = [(name, p) for name, p in self.network.named_parameters() if p.requires_grad]
+        trainable = [(name, p) for name, p in self.network.named_parameters() if p.requires_grad]
         return [
-            {"params": [p for name, p in moving if name.startswith("backbone")], "rate": BACKBONE_RATE},
-            {"params": [p for name, p in moving if not name.startswith("backbone")], "rate": 1.0},
+            {"params": [p for name, p in trainable if name.startswith("backbone")], "rate": BACKBONE_RATE},
+            {"params": [p for name, p in trainable if not name.startswith("backbone")], "rate": 1.0},
         ]
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: TrainingBatch) -> tuple[Tensor, Tensor]:
         """The loss, and the output pictures."""
         matrix, grid, logits = self.network.analyse(batch.image)
         grid = grid.contiguous()
-        free = affine(batch.views, matrix, grid)
-        output = limit(batch.views, free)
+        unlimited = affine(batch.views, matrix, grid)
+        output = limit(batch.views, unlimited)
         # A little of the gradient passes the limits, or a clipped pixel could never come back.
-        error = torch.lerp(output, free, 0.15) - batch.target
+        error = torch.lerp(output, unlimited, 0.15) - batch.target
         smooth, sharp = error.unbind()
-        first, second = output.unbind()
-        before, after = luma(batch.views), luma(output)
-        # The eye sees a few levels in the dark that it would miss elsewhere.
-        loss = masked_mean((smooth**2 + 0.02**2).sqrt() - 0.02, batch.weight * (3 - 2 * ramp(before[0], 0, 0.12)))
-        crushed, burnt = (before.clamp_max(0.04) - after).relu(), (after - before.clamp_min(0.94)).relu()
+        smooth_output, sharp_output = output.unbind()
+        input_luma, output_luma = luma(batch.views), luma(output)
+        # Errors are more visible in dark areas, so they weigh more there.
+        loss = masked_mean((smooth**2 + 0.02**2).sqrt() - 0.02, batch.weight * (3 - 2 * ramp(input_luma[0], 0, 0.12)))
+        crushed, burnt = (
+            (input_luma.clamp_max(0.04) - output_luma).relu(),
+            (output_luma - input_luma.clamp_min(0.94)).relu(),
+        )
         # Too much red is worse than too little on a sea bed. Where the true colours are known, it would only bias them.
-        blush = sum((hue(first) - hue(batch.target[0])).relu() for hue in (magenta, redness))
-        blush = blush * (batch.water_known > 0)
-        loss = loss + masked_mean(6 * crushed + 4 * burnt + blush, batch.weight)
+        too_magenta, too_red = ((hue(smooth_output) - hue(batch.target[0])).relu() for hue in (magenta, redness))
+        red_penalty = torch.where(batch.water_known > 0, too_magenta + too_red, 0)
+        loss = loss + masked_mean(6 * crushed + 4 * burnt + red_penalty, batch.weight)
         loss = loss + 1.5 * masked_mean((sharp - smooth).abs(), batch.weight * (1 + 2 * batch.water))
         # A halo is an error that changes across open water.
         loss = loss + 1.0 * _roughness(smooth, batch.weight * batch.water)
         loss = loss + 0.05 * _roughness(grid, torch.ones_like(grid[:, :1]))
-        # Naming open water sharpens the features, and lets `adapt` and `masks` work without labels.
+        # Predicting open water improves the features, and lets `adapt` and `masks` work without labels.
         water, known = (functional.avg_pool2d(mask, 2) for mask in (batch.water, batch.water_known))
-        naming = functional.binary_cross_entropy_with_logits(logits, water, reduction="none")
-        return loss + 0.04 * (naming * known).mean(), second
+        water_loss = functional.binary_cross_entropy_with_logits(logits, water, reduction="none")
+        return loss + 0.04 * (water_loss * known).mean(), sharp_output
 
     def save(self, folder: Path) -> None:
         self.network.save(folder)

@@ -1,0 +1,1 @@
+"""Finding, reading and cropping training photos, and the water model that both recipes use."""

@@ -1,0 +1,1 @@
+"""Tuning the shipped lite to one user's water."""

@@ -1,0 +1,22 @@
+"""Decides which region of a mask can be trained on, which the paper leaves to a person.
+
+Each mask is checked against lite's own map of open water. The two come from different models and different
+evidence, so where they agree they are rarely both wrong.
+"""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+MIN_REGION = 0.03  # of the frame; a smaller region is not worth training on
+BACKGROUND_AGREEMENT, FOREGROUND_AGREEMENT = 0.9, 0.92  # higher keeps fewer photos; lower admits wrong regions
+
+
+def triage(mask: Tensor, water_probability: Tensor) -> tuple[str, str]:
+    """From a mask of open water and lite's probability of it: the use, and a remark for a reviewer."""
+    share = float(mask.float().mean())
+    background = float(water_probability[mask].mean()) if share >= MIN_REGION else 0.0
+    foreground = 1 - float(water_probability[~mask].mean()) if 1 - share >= MIN_REGION else 0.0
+    uses = {(True, True): "both", (True, False): "background", (False, True): "foreground", (False, False): "discard"}
+    remark = f"{share:.0%} open water; agreement {background:.2f} there and {foreground:.2f} elsewhere"
+    return uses[background >= BACKGROUND_AGREEMENT, foreground >= FOREGROUND_AGREEMENT], remark

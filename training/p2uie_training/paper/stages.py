@@ -1,0 +1,42 @@
+"""The examples of the paper's three stages."""
+
+from __future__ import annotations
+
+import torch
+
+from p2uie_training.data.batch import TrainingBatch
+from p2uie_training.data.layout import BACKGROUND
+from p2uie_training.data.source import Source
+from p2uie_training.data.tensors import flags, uniform
+from p2uie_training.data.water import colour_bias, draw_water, veiling_light
+
+
+def bias(source: Source, count: int) -> TrainingBatch:
+    """Stage I: a colour bias that is constant in the foreground and in the background."""
+    clean, distance_map = source.scenes(count)
+    water = source.config.water
+    nrer, depth = draw_water(count, water.types), uniform(count, 0, water.max_depth)
+    background, veil = (distance_map > BACKGROUND).float(), veiling_light(nrer, depth)
+    return source.pair(colour_bias(clean, nrer, depth, background, veil, water.background_distance), clean)
+
+
+def haze(source: Source, count: int) -> TrainingBatch:
+    """Stage II: real haze, and the same view without it."""
+    hazy, clear, _ = source.crops.draw(count)
+    return source.pair(hazy, clear)
+
+
+def cascade(source: Source, count: int) -> TrainingBatch:
+    """Stage III: stage I's picture on the background or stage II's on the foreground, never both at once."""
+    photo, layers, items = source.crops.draw(count)
+    coloured, dehazed, water = layers.split([3, 3, 1], dim=1)
+    if not source.config.masks.use:
+        return source.pair(photo, dehazed)
+    coins = (torch.rand(count) < 0.5).tolist()
+    background = flags(
+        [i.use == "background" or (i.use == "both" and coin) for i, coin in zip(items, coins, strict=True)]
+    )
+    batch = source.pair(photo, torch.where(background, coloured, dehazed))
+    # A pixel that mixes the two regions belongs to neither.
+    mask = (source.views(torch.where(background, water, 1 - water))[0] > 0.99).float()
+    return batch._replace(weight=mask, water=mask * background, water_known=mask)
