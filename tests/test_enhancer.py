@@ -10,7 +10,7 @@ import pytest
 from helpers import difference, dive, dive_frames
 
 from p2uie_edge import Enhancer, P2uieError
-from p2uie_edge.correction.bars import View
+from p2uie_edge.correction.bars import ModelInput
 from p2uie_edge.frames import Packed
 
 SHAPES = [(1, 1, 3), (2, 3), (37, 1, 3), (90, 161, 3), (90, 161), (90, 161, 1), (1080, 1920, 3)]
@@ -34,7 +34,7 @@ def test_bars_of_any_width_on_any_side_stay_black(enhancer, seed):
     for _ in range(20):
         top, bottom, left, right = (rng.integers(0, 70, 4) * (rng.random(4) < 0.6)).tolist()
         frame = cv2.copyMakeBorder(dive(), top, bottom, left, right, cv2.BORDER_CONSTANT)
-        assert View.of(Packed(frame), Packed(frame).thumbnail(128, 128)).image.shape == (128, 128, 3)
+        assert ModelInput.of(Packed(frame), Packed(frame).thumbnail(128, 128)).image.shape == (128, 128, 3)
         out = enhancer.still(frame)
         assert out[: max(0, top - 15)].max(initial=0) < 8
         assert difference(out, frame)[top : top + 90, left : left + 160].mean() > 10

@@ -13,7 +13,8 @@ from p2uie_edge import Enhancer, P2uieError
 from p2uie_edge.backends.onnx import OnnxRunner
 from p2uie_edge.io.files import DEMO_CLIP
 from p2uie_edge.io.sampling import sample_images
-from p2uie_edge.models import reference
+from p2uie_edge.models.estimators import ESTIMATORS
+from p2uie_edge.models.reference import Reference, psnr
 from p2uie_edge.models.resolve import resolve
 from p2uie_edge.networks.load import load_networks
 from p2uie_export import half
@@ -106,7 +107,7 @@ def test_layers_that_overflow_fp16_stay_in_fp32(tmp_path, monkeypatch, caplog):
 def test_the_self_check_refuses(spoil, message):
     image = np.random.default_rng(0).random((1, 3, 16, 16), np.float32)
     with pytest.raises(P2uieError, match=message):
-        reference.check("it", image, [spoil(image)], [image], "int8")
+        Reference(ESTIMATORS["diffusion"], image, {"picture": image}).check("it", {"picture": spoil(image)}, "int8")
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, P2uieError])
@@ -118,7 +119,7 @@ def test_a_failed_export_leaves_the_old_bundle_and_nothing_else(tmp_path, monkey
     def fail(*_):
         raise failure
 
-    monkeypatch.setattr(reference, "check", fail)
+    monkeypatch.setattr(Reference, "check", fail)
     with pytest.raises(failure):
         export("lite", tmp_path / "b", "fp16", overwrite=True)
     assert resolve(tmp_path / "b").bundle == old
@@ -164,9 +165,10 @@ def test_the_real_vae_survives_on_real_photos(tmp_path, data, precision, target,
     for picture in sample_images([data / "dev/pairs/raw"], 4, (size, size)):
         image = np.ascontiguousarray(picture.transpose(2, 0, 1)[None]) / np.float32(255)
         with torch.no_grad():
-            both = runner.run(image), [exact(torch.from_numpy(image)).numpy()]
-        assert reference.psnr(both[1][0], image) > 18  # it does pass the picture through
-        scores.append([reference.psnr(*(reference.rendered(image, o, fit) for o in both)) for fit in (False, True)])
+            wanted = exact(torch.from_numpy(image)).numpy()
+        assert psnr(wanted, image) > 18  # it does pass the picture through
+        reference, outputs = Reference(bundle.estimator, image, {"picture": wanted}), runner.run(image)
+        scores.append([reference.psnr(outputs), reference.psnr(outputs, guided=True)])
     print(f"{precision} for {target}, dB direct and guided: mean {np.mean(scores, 0)}, worst {np.min(scores, 0)}")
     assert (np.mean(scores, axis=0) >= (direct, guided)).all()
 
@@ -174,6 +176,6 @@ def test_the_real_vae_survives_on_real_photos(tmp_path, data, precision, target,
 def test_lite_survives_true_fp16_arithmetic(tmp_path):
     bundle = export("lite", tmp_path / "b", "fp16")
     image = np.float32(dive(128, 128)[None, ..., ::-1].transpose(0, 3, 1, 2) / 255 * 0.3 + 0.3)  # very turbid
-    rounded = ReferenceEvaluator(str(bundle.folder / "lite.onnx")).run(None, {"input": image})
+    matrix, grid = ReferenceEvaluator(str(bundle.folder / "lite.onnx")).run(["matrix", "grid"], {"input": image})
     exact = OnnxRunner(resolve("lite").bundle).run(image)
-    assert reference.psnr(*(reference.rendered(image, outputs) for outputs in (rounded, exact))) > 45
+    assert Reference(bundle.estimator, image, exact).psnr({"matrix": matrix, "grid": grid}) > 45

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass, TopologicalSortPass
 
+from p2uie_edge.models.bundle import INPUT
+
 OPSET = 19  # the newest that TensorRT 10.3 reads in full
 INLINE_BYTES = 1 << 28  # larger weights go into a file of their own
 
 
-def trace(network: torch.nn.Module, example: np.ndarray) -> ir.Model:
+def trace(network: torch.nn.Module, example: np.ndarray, output_names: Sequence[str]) -> ir.Model:
     for noisy in "torch.onnx", "onnxscript", "onnx_ir":
         logging.getLogger(noisy).setLevel(logging.ERROR)
     with warnings.catch_warnings():
@@ -26,7 +29,8 @@ def trace(network: torch.nn.Module, example: np.ndarray) -> ir.Model:
             (torch.from_numpy(example),),
             dynamo=True,
             opset_version=OPSET,
-            input_names=["input"],
+            input_names=[INPUT],
+            output_names=list(output_names),
             verbose=False,
         )
     assert program is not None

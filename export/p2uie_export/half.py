@@ -25,17 +25,17 @@ def overflowing(graph: ir.Graph, ranges: Ranges) -> set[ir.Node]:
     return {node for node in graph if any(map(large, [*node.inputs, *node.outputs]))}
 
 
-def delicate(graph: ir.Graph) -> set[ir.Node]:
+def needing_precision(graph: ir.Graph) -> set[ir.Node]:
     """What needs FP32's digits whatever its range: normalisations, which square and sum their input in its own
     type, and the colour arithmetic before the first convolution and after the last."""
-    after_one, before_one = set[ir.Node](), set[ir.Node]()
+    after_conv, before_conv = set[ir.Node](), set[ir.Node]()
     for node in graph:
-        if node.op_type == "Conv" or after_one.intersection(node.predecessors()):
-            after_one.add(node)
+        if node.op_type == "Conv" or after_conv.intersection(node.predecessors()):
+            after_conv.add(node)
     for node in reversed(graph):
-        if node.op_type == "Conv" or before_one.intersection(node.successors()):
-            before_one.add(node)
-    return {node for node in graph if "Normalization" in node.op_type} | (set(graph) - (after_one & before_one))
+        if node.op_type == "Conv" or before_conv.intersection(node.successors()):
+            before_conv.add(node)
+    return {node for node in graph if "Normalization" in node.op_type} | (set(graph) - (after_conv & before_conv))
 
 
 def attention_scores(graph: ir.Graph) -> set[ir.Node]:
@@ -75,5 +75,7 @@ def to_half(graph: ir.Graph, kept: set[ir.Node]) -> None:
             if node.op_type == "Cast":
                 node.attributes["to"] = ir.AttrInt64("to", dtype)
     for index, value in enumerate(graph.outputs):
-        graph.outputs[index] = as_type(value, FULL)
-        graph.outputs[index].shape = value.shape
+        if value.dtype != FULL:
+            output = graph.outputs[index] = as_type(value, FULL)
+            output.shape = value.shape
+            value.name, output.name = f"{value.name}.float16", value.name  # the graph's output keeps its name

@@ -48,15 +48,17 @@ class Layer:
     ) -> ir.Value:
         return add(self.graph, op, f"{self.node.name}.{role}", inputs, dtype, **attributes)
 
-    def coding(self, role: str, step: np.ndarray | float, zero: np.ndarray | float, dtype: type) -> list[ir.Value]:
+    def scale_and_zero(
+        self, role: str, step: np.ndarray | float, zero: np.ndarray | float, dtype: type
+    ) -> list[ir.Value]:
         zeros = np.broadcast_to(zero, np.shape(step)).copy()
         return [self.constant(f"{role}.step", step), self.constant(f"{role}.zero", zeros, dtype)]
 
     def round_trip(
-        self, role: str, value: ir.Value, there: list[ir.Value], back: list[ir.Value], axis: int
+        self, role: str, value: ir.Value, encoding: list[ir.Value], decoding: list[ir.Value], axis: int
     ) -> ir.Value:
-        codes = self.add("QuantizeLinear", f"{role}.codes", [value, *there], there[1].dtype or FLOAT, axis=axis)
-        return self.add("DequantizeLinear", f"{role}.rounded", [codes, *back], axis=axis)
+        codes = self.add("QuantizeLinear", f"{role}.codes", [value, *encoding], encoding[1].dtype or FLOAT, axis=axis)
+        return self.add("DequantizeLinear", f"{role}.rounded", [codes, *decoding], axis=axis)
 
     def smoothed_input(self) -> ir.Value:
         shape = (-1, 1, 1) if self.node.op_type == "Conv" else (-1,)
@@ -87,29 +89,28 @@ def _layer(graph: ir.Graph, node: ir.Node, ranges: Ranges) -> Layer | None:
         return None
     inputs = 1 if node.op_type == "Conv" else 0
     seen = ranges[str(source.name)] * MARGIN
-    reach, pull = np.abs(seen).max(axis=0), _largest(weights, inputs)
+    input_peaks, weight_peaks = np.abs(seen).max(axis=0), _largest(weights, inputs)
     # The floors keep a channel that was silent in the samples usable.
-    factors = np.maximum(reach, reach.max() / 100 + 1e-6) ** ALPHA / np.maximum(pull, pull.max() / 100 + 1e-9) ** (
-        1 - ALPHA
-    )
-    factors *= max((reach / factors).max(), 1e-6) / 8  # smoothed inputs peak at 8, where FP16 steps are fine
+    factors = np.maximum(input_peaks, input_peaks.max() / 100 + 1e-6) ** ALPHA
+    factors = factors / np.maximum(weight_peaks, weight_peaks.max() / 100 + 1e-9) ** (1 - ALPHA)
+    factors *= max((input_peaks / factors).max(), 1e-6) / 8  # smoothed inputs peak at 8, where FP16 steps are fine
     low, high = min((seen[0] / factors).min(), 0), max((seen[1] / factors).max(), 1e-3)
     return Layer(graph, node, source, weights * _along(factors, inputs, weights.ndim), factors, low, high)
 
 
 def _for_tensorrt(layer: Layer) -> None:
-    coding = layer.coding("input", max(layer.high, -layer.low) / 127, 0, np.int8)
-    layer.node.replace_input_with(0, layer.round_trip("input", layer.smoothed_input(), coding, coding, 1))
-    coding = layer.coding("weights", layer.weight_steps(), 0, np.int8)
+    qparams = layer.scale_and_zero("input", max(layer.high, -layer.low) / 127, 0, np.int8)
+    layer.node.replace_input_with(0, layer.round_trip("input", layer.smoothed_input(), qparams, qparams, 1))
+    qparams = layer.scale_and_zero("weights", layer.weight_steps(), 0, np.int8)
     weights = layer.constant("weights", layer.weights, np.float16)  # which is what the graph is about to become
-    layer.node.replace_input_with(1, layer.round_trip("weights", weights, coding, coding, layer.axis))
+    layer.node.replace_input_with(1, layer.round_trip("weights", weights, qparams, qparams, layer.axis))
 
 
 def _for_cpu(layer: Layer, ranges: Ranges) -> None:
     node, step = layer.node, (layer.high - layer.low) / 255
     zero, weight_steps = round(-layer.low / step), layer.weight_steps()
     codes = np.round(layer.weights / _along(weight_steps, layer.axis, layer.weights.ndim))
-    plain = layer.coding("input", step, zero, np.uint8)
+    plain = layer.scale_and_zero("input", step, zero, np.uint8)
     # Smoothing is a product of its own: quantising with a step for each channel is many times slower.
     node.replace_input_with(0, layer.round_trip("input", layer.smoothed_input(), plain, plain, 1))
     if node.op_type == "Conv":
@@ -127,18 +128,21 @@ def _for_cpu(layer: Layer, ranges: Ranges) -> None:
         bias = (0 if bias is None else bias) / output_steps - centres
         stored = layer.constant("bias", np.round(bias / (step * weight_steps)).clip(-2e9, 2e9), np.int32)
         node.resize_inputs(3)
-        coding = layer.coding("bias", step * weight_steps, 0, np.int32)
-        node.replace_input_with(2, layer.add("DequantizeLinear", "bias.rounded", [stored, *coding], axis=0))
+        qparams = layer.scale_and_zero("bias", step * weight_steps, 0, np.int32)
+        node.replace_input_with(2, layer.add("DequantizeLinear", "bias.rounded", [stored, *qparams], axis=0))
         readers = list(result.uses())
-        there, back = (
-            layer.coding("output", 1, 128, np.uint8),
-            layer.coding("spread", output_steps, 128 - centres, np.uint8),
+        encoding, decoding = (
+            layer.scale_and_zero("output", 1, 128, np.uint8),
+            layer.scale_and_zero("spread", output_steps, 128 - centres, np.uint8),
         )
-        restored = layer.round_trip("output", result, there, back, 1)
+        restored = layer.round_trip("output", result, encoding, decoding, 1)
         for reader, index in readers:
             reader.replace_input_with(index, restored)
-    stored, coding = layer.constant("weights", codes, np.int8), layer.coding("weights", weight_steps, 0, np.int8)
-    node.replace_input_with(1, layer.add("DequantizeLinear", "weights.rounded", [stored, *coding], axis=layer.axis))
+    stored, qparams = (
+        layer.constant("weights", codes, np.int8),
+        layer.scale_and_zero("weights", weight_steps, 0, np.int8),
+    )
+    node.replace_input_with(1, layer.add("DequantizeLinear", "weights.rounded", [stored, *qparams], axis=layer.axis))
 
 
 def quantise(graph: ir.Graph, ranges: Ranges, target: str, kept: set[ir.Node]) -> int:
@@ -146,6 +150,9 @@ def quantise(graph: ir.Graph, ranges: Ranges, target: str, kept: set[ir.Node]) -
     count = 0
     for node in reversed(list(graph)):  # a layer's input keeps its name until the layer before is done
         if node not in kept and not node.outputs[0].is_graph_output() and (layer := _layer(graph, node, ranges)):
-            _for_cpu(layer, ranges) if target == "cpu" else _for_tensorrt(layer)
+            if target == "cpu":
+                _for_cpu(layer, ranges)
+            else:
+                _for_tensorrt(layer)
             count += 1
     return count

@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime
 
+from p2uie_edge.models.bundle import INPUT
 from p2uie_edge.threads import cores
 from p2uie_export.graph import add, constant, is_float
 
@@ -46,7 +47,7 @@ def measure(path: Path, samples: list[np.ndarray]) -> Ranges:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level, options.enable_mem_pattern = cores(), 3, False
     session = onnxruntime.InferenceSession(probed, options, providers=["CPUExecutionProvider"])
-    seen = [session.run(None, {"input": sample})[-2 * len(names) :] for sample in samples]
+    seen = [session.run(None, {INPUT: sample})[-2 * len(names) :] for sample in samples]
     return {
         name: np.stack([np.min([s[2 * i] for s in seen], 0), np.max([s[2 * i + 1] for s in seen], 0)]).reshape(2, -1)
         for i, name in enumerate(names)

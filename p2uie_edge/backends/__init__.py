@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from p2uie_edge.models.bundle import Bundle
+    from p2uie_edge.models.estimators import Outputs
     from p2uie_edge.models.resolve import Model
 
 BACKENDS = ("auto", "onnx", "tensorrt", "torch")
@@ -23,7 +24,7 @@ class Runner(Protocol):
     def working_size(self, frame_size: tuple[int, int]) -> tuple[int, int]:
         """The width and height of the image that `run` takes for such a frame."""
 
-    def run(self, image: np.ndarray) -> list[np.ndarray]:
+    def run(self, image: np.ndarray) -> Outputs:
         """From (1, 3, height, width) float32 RGB in [0, 1] to new arrays. Any thread may call this."""
 
     def close(self) -> None: ...
@@ -55,13 +56,13 @@ def open_runner(
 def _open_bundle(model: Model, bundle: Bundle, backend: str, threads: int | None, build: bool) -> Runner:
     from p2uie_edge.backends.tensorrt.engines import cache_of
 
-    # lite is quick on a CPU, so it takes the GPU only once its user has built an engine.
-    optional = bundle.kind == "lite" and backend == "auto"
-    if backend != "onnx" and not (optional and not cache_of(bundle).exists()):
+    # A model that is fast on a CPU takes the GPU only once its user has built an engine.
+    cpu_by_default = bundle.estimator.fast and backend == "auto"
+    if backend != "onnx" and (not cpu_by_default or cache_of(bundle).exists()):
         from p2uie_edge.backends.tensorrt.runner import open_engines
 
         try:
-            return open_engines(bundle, build and not optional)
+            return open_engines(bundle, build and not cpu_by_default)
         except P2uieError as error:
             if backend != "auto":
                 raise

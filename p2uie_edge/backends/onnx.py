@@ -8,7 +8,8 @@ import numpy as np
 import onnxruntime
 from llvmlite.binding import get_host_cpu_features
 
-from p2uie_edge.models.bundle import Bundle
+from p2uie_edge.models.bundle import INPUT, Bundle
+from p2uie_edge.models.estimators import Outputs
 from p2uie_edge.threads import cores
 
 
@@ -27,26 +28,23 @@ def session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
     )
 
 
-def run_chain(sessions: list[onnxruntime.InferenceSession], image: np.ndarray) -> list[np.ndarray]:
-    values = [image]
-    for graph in sessions:
-        values = graph.run(None, {graph.get_inputs()[0].name: values[0]})
-    return values
-
-
 class OnnxRunner:
     name = "onnx"
 
     def __init__(self, bundle: Bundle, threads: int | None = None) -> None:
         self._size = bundle.width, bundle.height
-        threads = 1 if bundle.kind == "lite" else threads or cores()
+        threads = 1 if bundle.estimator.fast else threads or cores()
         self._sessions = [session(bundle.folder / name, threads) for name in bundle.graphs]
+        self._tensors = bundle.output_tensors({out.name: tuple(out.shape) for out in self._sessions[-1].get_outputs()})
 
     def working_size(self, frame_size: tuple[int, int]) -> tuple[int, int]:
         return self._size
 
-    def run(self, image: np.ndarray) -> list[np.ndarray]:
-        return run_chain(self._sessions, image)
+    def run(self, image: np.ndarray) -> Outputs:
+        *earlier, last = self._sessions
+        for graph in earlier:
+            (image,) = graph.run(None, {INPUT: image})
+        return dict(zip(self._tensors, last.run(list(self._tensors.values()), {INPUT: image}), strict=True))
 
     def close(self) -> None:
         del self._sessions

@@ -41,8 +41,3 @@ class Correction:
     @classmethod
     def identity(cls) -> Correction:
         return cls(np.eye(3, dtype=np.float32), np.array([[[1, 1, 1, 0, 0, 0]]], np.float32))
-
-    @classmethod
-    def from_lite(cls, matrix: np.ndarray, grid: np.ndarray) -> Correction:
-        """From the lite network's outputs for a batch of one."""
-        return cls(matrix[0], np.ascontiguousarray(grid[0].transpose(1, 2, 0)))

@@ -31,13 +31,13 @@ def fit(before: np.ndarray, after: np.ndarray, columns: int = CELLS) -> Correcti
     matrix, _ = fit_affine(before, after)
     mixed = cv2.transform(before, matrix)
 
-    def nearby(values: np.ndarray) -> np.ndarray:
+    def local_mean(values: np.ndarray) -> np.ndarray:
         cells = cv2.resize(values, (columns, CELLS), interpolation=cv2.INTER_AREA)
         return cv2.GaussianBlur(cells, (0, 0), RADIUS, borderType=cv2.BORDER_REFLECT)
 
-    mean_x, mean_y = nearby(mixed), nearby(after)
-    variance = nearby(mixed * mixed) - mean_x * mean_x
-    covariance = nearby(mixed * after) - mean_x * mean_y
+    mean_x, mean_y = local_mean(mixed), local_mean(after)
+    variance = local_mean(mixed * mixed) - mean_x * mean_x
+    covariance = local_mean(mixed * after) - mean_x * mean_y
     # A gain near zero or below would erase or invert real texture that the model failed to draw.
     gain = ((covariance + FLAT**2) / (variance + FLAT**2)).clip(0.3, 4)
-    return Correction(matrix, np.dstack([nearby(gain), nearby(mean_y - gain * mean_x)]))
+    return Correction(matrix, np.dstack([local_mean(gain), local_mean(mean_y - gain * mean_x)]))

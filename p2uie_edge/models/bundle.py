@@ -8,9 +8,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from p2uie_edge.errors import P2uieError, reason
+from p2uie_edge.models.estimators import ESTIMATORS, Estimator, Shape
 
 FORMAT = 1
 MANIFEST = "model.json"
+INPUT = "input"  # the name of every graph's one input
 REFERENCE = "reference.npz"  # a sample input and torch's outputs for it
 
 
@@ -25,7 +27,7 @@ def sha256(path: Path) -> str:
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
-    kind: str  # "lite" or "diffusion"
+    kind: str  # a key of ESTIMATORS
     width: int
     height: int
     precision: str
@@ -39,6 +41,22 @@ class Bundle:
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(self.hashes, sort_keys=True).encode()).hexdigest()[:16]
 
+    @property
+    def estimator(self) -> Estimator:
+        return ESTIMATORS[self.kind]
+
+    def output_tensors(self, shapes: dict[str, Shape]) -> dict[str, str]:
+        """For each of the estimator's outputs, its tensor among the last graph's, whose `shapes` are given by name."""
+        tensors = {}
+        for name, shape in self.estimator.output_shapes(self.width, self.height).items():
+            # Bundles from release 0.1.0 have the names that torch made up, such as "cat_7". There the shape decides.
+            candidates = [name] if name in shapes else shapes
+            matches = [tensor for tensor in candidates if shapes[tensor] == shape]
+            if len(matches) != 1:
+                raise P2uieError(f"{self.folder}: its network has no {name} output of shape {shape}; export it again")
+            tensors[name] = matches[0]
+        return tensors
+
     def save(self) -> None:
         fields = {"format": FORMAT} | {name: value for name, value in asdict(self).items() if name != "folder"}
         (self.folder / MANIFEST).write_text(json.dumps(fields, indent=2) + "\n")
@@ -51,6 +69,8 @@ class Bundle:
             version = int(fields.pop("format"))
             if version <= FORMAT:
                 bundle = cls(folder, **fields)
+                if bundle.kind not in ESTIMATORS:
+                    raise ValueError(f"{bundle.kind!r} is not a kind of model")
                 expected = dict.fromkeys([*bundle.graphs, REFERENCE], "") | bundle.hashes
         except (ValueError, TypeError, KeyError) as error:
             raise P2uieError(f"{manifest}: not a bundle's manifest ({reason(error)})") from error

@@ -9,15 +9,20 @@ from pathlib import Path
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.models import LITE, LITE_WEIGHTS
 from p2uie_edge.models.bundle import MANIFEST, Bundle
+from p2uie_edge.models.estimators import ESTIMATORS, Estimator
 
 
 @dataclass(frozen=True)
 class Model:
     name: str
-    kind: str  # "lite" or "diffusion"
+    kind: str  # a key of ESTIMATORS
     folder: Path | None  # None for the published checkpoint
     bundle: Bundle | None
     has_weights: bool  # torch can load it: to run, export or train on
+
+    @property
+    def estimator(self) -> Estimator:
+        return ESTIMATORS[self.kind]
 
 
 def resolve(model: str | os.PathLike[str]) -> Model:

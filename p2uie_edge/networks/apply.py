@@ -1,4 +1,4 @@
-"""The differentiable twin of the fused kernel, for training."""
+"""A differentiable version of the fused kernel, for training."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ def mix(rgb: Tensor, matrix: Tensor) -> Tensor:
     return (matrix @ rgb.flatten(-2)).view(rgb.shape)
 
 
-def _widening(cells: int, size: int, device: torch.device) -> Tensor:
+def _upsampling_matrix(cells: int, size: int, device: torch.device) -> Tensor:
     return functional.interpolate(torch.eye(cells, device=device)[None], size, mode="linear")[0]
 
 
 def affine(rgb: Tensor, matrix: Tensor, grid: Tensor) -> Tensor:
     """The Correction before its limits. `rgb` is (..., batch, 3, height, width) in [0, 1]."""
     # Bilinear, as two products: their gradient costs a fraction of `interpolate`'s.
-    down, across = (_widening(grid.shape[axis], rgb.shape[axis], grid.device) for axis in (-2, -1))
+    down, across = (_upsampling_matrix(grid.shape[axis], rgb.shape[axis], grid.device) for axis in (-2, -1))
     gain, offset = (down.T @ (part @ across) for part in grid.chunk(2, dim=1))
     return torch.addcmul(offset, gain, mix(rgb, matrix))
 

@@ -130,14 +130,14 @@ def _context(folder: Path) -> Tensor:
 
 def load_checkpoint(folder: Path | None, vae: str | None = None, base: bool = False) -> Checkpoint:
     """`folder` None is the published model. A `base` model, to train from, may lack the input for the image."""
-    unet_home, folder = [folder or locate(name, files, PAPER) for name, files in PAPER.items()]
+    unet_folder, folder = [folder or locate(name, files, PAPER) for name, files in PAPER.items()]
     for part in "scheduler", "vae", *(() if (folder / CONTEXT).exists() else ("text_encoder", "tokenizer")):
         if not (folder / part).is_dir():
             raise P2uieError(f"{folder}: the checkpoint has no {part} folder")
     try:
         checkpoint = Checkpoint(
             context=_context(folder),
-            unet=_network(UNet2DConditionModel, unet_home / "unet"),
+            unet=_network(UNet2DConditionModel, unet_folder / "unet"),
             vae=load_vae(vae) if vae else _load_vae(folder / "vae"),
             scheduler=DDPMScheduler.from_pretrained(folder / "scheduler", timestep_spacing="trailing"),
             **(json.loads((folder / DEFAULTS).read_bytes()) if (folder / DEFAULTS).exists() else {}),
@@ -145,13 +145,14 @@ def load_checkpoint(folder: Path | None, vae: str | None = None, base: bool = Fa
     except P2uieError:
         raise
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise P2uieError(f"{unet_home}: not a readable checkpoint ({reason(error)})") from error
+        raise P2uieError(f"{unet_folder}: not a readable checkpoint ({reason(error)})") from error
     config, latents = checkpoint.unet.config, checkpoint.vae.config.latent_channels
-    if config.in_channels not in (2 * latents, *[latents] * base) or config.out_channels != latents:
+    accepted_inputs = (latents, 2 * latents) if base else (2 * latents,)
+    if config.in_channels not in accepted_inputs or config.out_channels != latents:
         raise P2uieError(
-            f"{unet_home}: its UNet maps {config.in_channels} channels to {config.out_channels}, but with this VAE a "
+            f"{unet_folder}: its UNet maps {config.in_channels} channels to {config.out_channels}, but with this VAE a "
             f"P2-UIE model maps {2 * latents} to {latents}; a text-to-image model must be trained first"
         )
     if config.cross_attention_dim != checkpoint.context.shape[-1]:
-        raise P2uieError(f"{unet_home}: its UNet and its text encoder have different widths")
+        raise P2uieError(f"{unet_folder}: its UNet and its text encoder have different widths")
     return checkpoint

@@ -19,13 +19,13 @@ from p2uie_edge.errors import P2uieError
 from p2uie_edge.networks.diffusion import Checkpoint, Decoder, Encoder, last_step
 
 # Options that would make the folds below wrong, with the values that Stable Diffusion 1 and 2 have.
-_PLAIN = {
+_SUPPORTED_OPTIONS = {
     "addition_embed_type": None, "class_embed_type": None, "num_class_embeds": None, "encoder_hid_dim": None,
     "time_embedding_act_fn": None, "time_cond_proj_dim": None, "resnet_time_scale_shift": "default",
     "only_cross_attention": False, "dual_cross_attention": False, "center_input_sample": False,
     "attention_type": "default", "mid_block_type": "UNetMidBlock2DCrossAttn",
 }  # fmt: skip
-_BLOCKS = {"DownBlock2D", "CrossAttnDownBlock2D", "UpBlock2D", "CrossAttnUpBlock2D"}
+_SUPPORTED_BLOCKS = {"DownBlock2D", "CrossAttnDownBlock2D", "UpBlock2D", "CrossAttnUpBlock2D"}
 
 
 class FoldedUnet(nn.Module):
@@ -35,10 +35,12 @@ class FoldedUnet(nn.Module):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         unet, (timestep, factor) = checkpoint.unet, last_step(checkpoint.scheduler)
-        odd = [key for key, value in _PLAIN.items() if unet.config[key] != value]
-        odd += sorted({*unet.config.down_block_types, *unet.config.up_block_types} - _BLOCKS)
-        if odd:
-            raise P2uieError(f"this UNet is not supported: it uses {odd[0]}, which Stable Diffusion 1 and 2 do not")
+        unsupported = [key for key, value in _SUPPORTED_OPTIONS.items() if unet.config[key] != value]
+        unsupported += sorted({*unet.config.down_block_types, *unet.config.up_block_types} - _SUPPORTED_BLOCKS)
+        if unsupported:
+            raise P2uieError(
+                f"this UNet is not supported: it uses {unsupported[0]}, which Stable Diffusion 1 and 2 do not"
+            )
         embedding = unet.time_embedding(unet.time_proj(torch.tensor([timestep])))
         block: Any
         for block in list(unet.modules()):

@@ -91,7 +91,7 @@ class Lite(nn.Module):
         colour4 = colour4.contiguous(memory_format=torch.channels_last)  # like the features that it joins
         summary = torch.cat([mean * 4 - 1.6, spread.log() + 2.3, (mean + 0.02).log() + 1], 1)
 
-        # The borrowed backbone sees shapes at normal contrast; the colours go round it.
+        # The pretrained backbone gets the picture at normal contrast; the colour features bypass it.
         shapes = centred / (spread + 0.04)
         at4, at8, _, at16, at32 = self.backbone(shapes)
         colour8 = functional.avg_pool2d(colour4, 2)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from torch import nn
+import numpy as np
+from torch import Tensor, nn
 
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.models.resolve import Model
@@ -13,12 +15,18 @@ from p2uie_edge.networks import lite
 SIDES = range(32, 2048 + 1)  # of a working size
 
 
+def as_arrays(result: Tensor | tuple[Tensor, ...]) -> list[np.ndarray]:
+    """What a network returned, as float32 on the host."""
+    return [tensor.float().cpu().numpy() for tensor in (result if isinstance(result, tuple) else [result])]
+
+
 @dataclass
 class Networks:
     parts: dict[str, nn.Module]  # in the order that they run
     side: int  # of the square that the model was trained on
     multiple: int | None = None  # None where that square is the only size
     upcast_attention: bool = False
+    prepare_export: Callable[[nn.Module], None] = lambda part: None  # changes a part in place
 
     def size_for(self, frame_size: tuple[int, int]) -> tuple[int, int]:
         """The frame's shape at the trained area."""
@@ -45,9 +53,8 @@ def load_networks(model: Model, vae: str | None = None) -> Networks:
             raise P2uieError("lite has no VAE to swap")
         return Networks({"lite": lite.Lite.load(model.folder)}, lite.SIZE)
     from p2uie_edge.networks.diffusion import load_checkpoint
-    from p2uie_edge.networks.fold import fold
+    from p2uie_edge.networks.fold import fold, spell_out_attention
 
     checkpoint = load_checkpoint(model.folder, vae)
-    return Networks(
-        fold(checkpoint), checkpoint.size, checkpoint.multiple, bool(checkpoint.unet.config.upcast_attention)
-    )
+    upcast = bool(checkpoint.unet.config.upcast_attention)
+    return Networks(fold(checkpoint), checkpoint.size, checkpoint.multiple, upcast, spell_out_attention)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+import math
 import threading
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,25 @@ from p2uie_edge.backends.tensorrt import import_tensorrt
 from p2uie_edge.backends.tensorrt.cuda import Gpu
 from p2uie_edge.backends.tensorrt.engines import Engines
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.models import reference
 from p2uie_edge.models.bundle import Bundle
+from p2uie_edge.models.estimators import Outputs, Shape
+from p2uie_edge.models.reference import Reference
 
 log = logging.getLogger(__name__)
 
 
 class StaleEngineError(P2uieError):
     pass
+
+
+class _Tensor(NamedTuple):
+    shape: Shape
+    address: int  # on the GPU
+
+
+class _Transfer(NamedTuple):
+    host: np.ndarray  # pinned
+    address: int  # on the GPU
 
 
 def _release(gpu: Gpu, *groups: list[Any]) -> None:
@@ -43,7 +55,7 @@ class TensorRtRunner:
         self._finalise = weakref.finalize(self, _release, gpu, self._contexts, self._engines, self._runtime)
         try:
             self._load(engines, trt)
-            self._connect(trt)
+            self._connect(engines.bundle, trt)
             self._capture()
         except BaseException:
             self.close()
@@ -61,40 +73,46 @@ class TensorRtRunner:
             if self._contexts[-1] is None:
                 raise P2uieError(f"{path}: TensorRT could not make a context for it; the GPU may be out of memory")
 
-    def _connect(self, trt: Any) -> None:
+    def _connect(self, bundle: Bundle, trt: Any) -> None:
         gpu = self._gpu
         # The engines run in turn, so they share one block of working memory.
         scratch_size = max(engine.device_memory_size_v2 for engine in self._engines)
         scratch = gpu.allocate(scratch_size)
-        host = gpu.pinned((1, 3, self._size[1], self._size[0]))
-        self._input = host, gpu.allocate(host.nbytes)
-        outputs: list[tuple[tuple[int, ...], int]] = [(host.shape, self._input[1])]
+        shape: Shape = (1, 3, self._size[1], self._size[0])
+        incoming = _Tensor(shape, gpu.allocate(4 * math.prod(shape)))
+        self._input = _Transfer(gpu.pinned(shape), incoming.address)
         for engine, context in zip(self._engines, self._contexts, strict=True):
             context.set_device_memory(scratch, scratch_size)
-            (incoming, source), outputs = outputs[0], []
-            for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
-                shape, is_input = (
-                    tuple(engine.get_tensor_shape(name)),
-                    engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT,
-                )
-                if engine.get_tensor_dtype(name) != trt.float32 or (is_input and shape != incoming):
-                    raise P2uieError(
-                        f"the engine's tensor {name} does not have the type and shape that the bundle states"
-                    )
-                address = source if is_input else gpu.allocate(4 * int(np.prod(shape)))
-                if not context.set_tensor_address(name, address):
-                    raise P2uieError(f"TensorRT refused the address of tensor {name}")
-                if not is_input:
-                    outputs.append((shape, address))
-        # TensorRT does not promise the file's order: lite's matrix, of lower rank, comes first.
-        self._outputs = [(gpu.pinned(shape), address) for shape, address in sorted(outputs, key=lambda o: len(o[0]))]
+            outputs = self._bind(trt, engine, context, incoming)
+            incoming = next(iter(outputs.values()))  # every engine but the last has one output
+        tensors = bundle.output_tensors({name: tensor.shape for name, tensor in outputs.items()})
+        self._outputs = {
+            name: _Transfer(gpu.pinned(outputs[tensor].shape), outputs[tensor].address)
+            for name, tensor in tensors.items()
+        }
+
+    def _bind(self, trt: Any, engine: Any, context: Any, incoming: _Tensor) -> dict[str, _Tensor]:
+        """Points the engine's input at `incoming`, and allocates its outputs."""
+        outputs = {}
+        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+            shape = tuple(engine.get_tensor_shape(name))
+            is_input = engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
+            if engine.get_tensor_dtype(name) != trt.float32 or (is_input and shape != incoming.shape):
+                raise P2uieError(f"the engine's tensor {name} does not have the type and shape that the bundle states")
+            if is_input:
+                tensor = incoming
+            else:
+                tensor = outputs[name] = _Tensor(shape, self._gpu.allocate(4 * math.prod(shape)))
+            if not context.set_tensor_address(name, tensor.address):
+                raise P2uieError(f"TensorRT refused the address of tensor {name}")
+        return outputs
 
     def _enqueue(self) -> None:
         gpu, (host, address) = self._gpu, self._input
         gpu.call("cuMemcpyHtoDAsync", address, host.ctypes.data, host.nbytes, self._stream)
         if not all(context.execute_async_v3(int(self._stream)) for context in self._contexts):
             raise P2uieError("TensorRT could not run an engine")
-        for host, address in self._outputs:
+        for host, address in self._outputs.values():
             gpu.call("cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, self._stream)
 
     def _capture(self) -> None:
@@ -102,7 +120,7 @@ class TensorRtRunner:
         self._stream = gpu.own("cuStreamCreate", "cuStreamDestroy", int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
         # Waiting on this sleeps, where waiting on the stream would spin a core for the whole run.
         self._done = gpu.own("cuEventCreate", "cuEventDestroy", int(driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC))
-        self._input[0][:] = 0
+        self._input.host[:] = 0
         self._enqueue()  # the first run sets things up, which a capture forbids
         gpu.call("cuStreamSynchronize", self._stream)
         gpu.call("cuStreamBeginCapture", self._stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
@@ -115,16 +133,16 @@ class TensorRtRunner:
     def working_size(self, frame_size: tuple[int, int]) -> tuple[int, int]:
         return self._size
 
-    def run(self, image: np.ndarray) -> list[np.ndarray]:
+    def run(self, image: np.ndarray) -> Outputs:
         with self._lock:
             if not self._finalise.alive:
                 raise P2uieError("the tensorrt backend is closed")
             self._gpu.enter()
-            self._input[0][:] = image
+            self._input.host[:] = image
             self._gpu.call("cuGraphLaunch", self._graph, self._stream)
             self._gpu.call("cuEventRecord", self._done, self._stream)
             self._gpu.call("cuEventSynchronize", self._done)
-            return [host.copy() for host, _ in self._outputs]
+            return {name: output.host.copy() for name, output in self._outputs.items()}
 
     def close(self) -> None:
         with self._lock:
@@ -147,11 +165,9 @@ def open_engines(bundle: Bundle, build: bool) -> TensorRtRunner:
         engines.build(engines.paths)
         runner = TensorRtRunner(engines, trt, gpu)
     if not engines.checked.exists():
-        image, expected = reference.load_reference(bundle.folder)
+        reference = Reference.load(bundle)
         try:
-            score = reference.check(
-                f"{bundle.folder}: its engine", image, runner.run(image), expected, bundle.precision
-            )
+            score = reference.check(f"{bundle.folder}: its engine", runner.run(reference.batch), bundle.precision)
         except P2uieError:
             engines.discard()
             runner.close()
