@@ -70,7 +70,7 @@ class Enhancer:
             raise P2uieError("render 'direct' needs a diffusion model: lite predicts a correction, not a picture")
         if render == "direct" and (background or every not in (None, 1)):
             raise P2uieError("render 'direct' runs the model on every frame: use 'guided' to run it on fewer")
-        self.render = render
+        self.render, self._closed = render, False
         self._clock = FrameClock()
         self._bands = Bands(threads or min(cores(), APPLY_THREADS))
         runner = open_runner(source, backend, size=size, threads=threads, build=build)
@@ -118,7 +118,8 @@ class Enhancer:
         return self._render(frame, source, self._corrector.estimate_still(source))
 
     def full_range(self, frame: np.ndarray | Frame, depth: BitDepth | None = None) -> Frame:
-        """`frame` with 10, 12 or 14 bits shifted up to fill 16."""
+        """`frame` with 10, 12 or 14 bits shifted up to fill 16. Every frame passes through here."""
+        self._check_open()
         source = as_frame(frame)
         return (depth or self._depth).expand(source) if isinstance(source, Packed) else source
 
@@ -128,8 +129,22 @@ class Enhancer:
         self._depth.reset()
 
     def close(self) -> None:
-        """Waits for the model and frees its memory."""
-        self._corrector.close()
+        """Waits for the model, and frees its memory and the threads. Closing again does nothing."""
+        if not self._closed:
+            self._closed = True
+            self._corrector.close()
+            self._bands.close()
+
+    def __enter__(self) -> Enhancer:
+        self._check_open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise P2uieError("this Enhancer is closed: make a new one")
 
     def _render(self, frame: AnyFrame, source: Frame, correction: Correction | None = None) -> AnyFrame:
         """`source` is `frame` at full range. With no `correction`, the result is the model's own picture."""

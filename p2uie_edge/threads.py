@@ -30,7 +30,7 @@ class Bands:
         count = min(pixels // BAND_PIXELS, rows, 3 * self.threads)
         if count < 2 or self.threads == 1:
             return kernel(0, rows)
-        # Threads take bands as they come free, so a core that another node holds delays nothing.
+        # Threads take bands as they come free, so a core that another process is using delays nothing.
         waiting = iter(range(count))
 
         def work() -> None:
@@ -42,6 +42,9 @@ class Bands:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+
+    def close(self) -> None:
+        self._pool.shutdown()
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int, depth: int) -> Generator[R, None, None]:

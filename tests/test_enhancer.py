@@ -2,6 +2,7 @@ import itertools
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -124,6 +125,34 @@ def test_2_hz_and_30_hz_settle_alike():
     fast = after_a_slow_change(30)
     assert difference(after_a_slow_change(2), fast).mean() < 1
     assert difference(after_a_slow_change(30, lambda time: 0.0), fast).mean() < 1  # a driver that never stamps
+
+
+def test_timestamps_in_another_unit_are_refused_and_numpy_integers_work(enhancer):
+    with pytest.raises(P2uieError, match="nanoseconds since 1970"):
+        enhancer(dive(), 1_700_000_000 * 10**9)
+    plain = Enhancer()
+    for index, time in enumerate((5, 6, 3, 4)):
+        assert np.array_equal(enhancer(dive(index=index), np.uint64(time)), plain(dive(index=index), float(time)))
+
+
+def test_one_core_and_several_give_the_same_pixels():
+    alone, overlapped = Enhancer(threads=1), Enhancer(threads=np.uint8(2))
+    assert all(np.array_equal(alone(dive(index=i)), overlapped(dive(index=i))) for i in range(20))
+    assert 2 < alone.model_runs < 10
+
+
+def test_closing_ends_the_threads_and_can_be_repeated_and_later_use_is_named():
+    before, frame = set(threading.enumerate()), dive(1280, 720)
+    with Enhancer(threads=2) as enhancer:
+        for _ in range(6):
+            enhancer(frame)
+        correction = enhancer.estimate(frame)
+        assert len(set(threading.enumerate()) - before) == 2
+    assert not set(threading.enumerate()) - before
+    enhancer.close()
+    for use in enhancer, enhancer.estimate, enhancer.still, lambda frame: enhancer.apply(frame, correction):
+        with pytest.raises(P2uieError, match="is closed"):
+            use(frame)
 
 
 def test_steadying_follows_a_pan_and_calms_exposure_pumping(enhancer):
