@@ -1,4 +1,5 @@
 import logging
+import shutil
 
 import numpy as np
 import onnx
@@ -8,6 +9,8 @@ from diffusers import AutoencoderTiny
 from diffusion_models import REAL_VAE, pass_through, write_checkpoint
 from helpers import difference, dive, need, p2uie
 from onnx.reference import ReferenceEvaluator
+from rosbags.rosbag2 import Writer
+from rosbags.typesys import Stores, get_typestore
 
 from p2uie_edge import Enhancer, P2uieError
 from p2uie_edge.backends.onnx import OnnxRunner
@@ -58,6 +61,7 @@ def test_tensorrt_builds_both_models_through_the_products_builder(model, precisi
         graph = onnx.load(bundle.folder / name).graph
         assert any(tensor.data_type == TYPES.FLOAT16 for tensor in graph.initializer)
         assert any(node.op_type == "QuantizeLinear" for node in graph.node) == (precision == "int8")
+    assert [output.name for output in graph.output] == (["matrix", "grid"] if model == "lite" else ["picture"])
     p2uie("build", bundle.folder)
     engines = list(tmp_path.glob(".cache/p2uie/engines/*/*/*.engine"))
     assert len(engines) == len(bundle.graphs)
@@ -131,6 +135,49 @@ def test_a_folder_that_is_not_a_bundle_is_never_replaced(checkpoint):
         export("lite", checkpoint, overwrite=True)
     with pytest.raises(P2uieError, match="--calibrate"):
         export("lite", checkpoint / "new", "int8")
+
+
+@pytest.mark.parametrize("other", ["notes.json", "mine.onnx", "survey.npz", "dives.data/a.mp4", ".git/HEAD"])
+def test_a_bundle_with_any_other_file_in_it_is_never_replaced(bundle, tmp_path, other):
+    folder = shutil.copytree(bundle, tmp_path / "b")
+    (folder / other).parent.mkdir(exist_ok=True)
+    (folder / other).write_text("mine")
+    for spelling in folder, tmp_path / "missing/../b":
+        with pytest.raises(P2uieError, match=f"holds {other.split('/')[0]}.*never replaced"):
+            export("lite", spelling, overwrite=True)
+    assert (folder / other).read_text() == "mine"
+
+
+def test_another_programs_model_json_is_never_replaced(tmp_path):
+    (tmp_path / "model.json").write_text('{"format": "layers-model"}')
+    with pytest.raises(P2uieError, match="never replaced"):
+        export("lite", tmp_path, overwrite=True)
+
+
+def test_overwrite_replaces_a_bundle_unless_it_gains_a_file_during_the_export(bundle, tmp_path, monkeypatch):
+    folder = shutil.copytree(bundle, tmp_path / "b")
+    export("lite", folder, overwrite=True)
+    assert sorted(path.name for path in folder.iterdir()) == ["lite.onnx", "model.json", "reference.npz"]
+    monkeypatch.setattr(Reference, "save", lambda *_: (folder / "notes.txt").write_text("mine"))
+    with pytest.raises(P2uieError, match=r"holds notes\.txt"):
+        export("lite", folder, overwrite=True)
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_calibration_takes_the_named_camera_of_a_bag(tmp_path):
+    store, frames = get_typestore(Stores.ROS2_HUMBLE), {"/front": dive(128, 128), "/down": dive(128, 128, 80)[::-1]}
+    types = store.types
+    header = types["std_msgs/msg/Header"](types["builtin_interfaces/msg/Time"](1, 0), "camera")
+    with Writer(tmp_path / "dive", version=8) as writer:
+        for topic, frame in frames.items():
+            image = types["sensor_msgs/msg/Image"](header, 128, 128, "bgr8", 0, 3 * 128, frame.ravel())
+            connection = writer.add_connection(topic, image.__msgtype__, typestore=store)
+            for time in range(1, 5):
+                writer.write(connection, time, store.serialize_cdr(image, image.__msgtype__))
+    command = "export", "lite", "-o", tmp_path / "b", "--precision", "fp32", "--calibrate", tmp_path / "dive"
+    p2uie(*command, "--topic", "/down")
+    sample = Reference.load(resolve(tmp_path / "b").bundle).batch
+    assert difference(sample[0].transpose(1, 2, 0) * 255, frames["/down"][..., ::-1]).max() < 1
 
 
 def test_a_tiny_autoencoder_exports(checkpoint, tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 import torch
 
-from p2uie_edge.atomic import atomic
+from p2uie_edge.atomic import atomic, exclusive, real_path
 from p2uie_edge.backends.onnx import session
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.files import DEMO_CLIP
@@ -27,7 +27,6 @@ from p2uie_export import graph, half, int8, ranges
 
 CHECKS = 2  # sample frames that calibration does not see
 DEMO_SAMPLES = 2  # frames of the demo clip, where no footage is given to calibrate on
-_BUNDLE_SUFFIXES = {".json", ".onnx", ".data", ".npz"}
 log = logging.getLogger(__name__)
 Samples = list[list[np.ndarray]]  # for each sample frame, the arrays that one network passes to the next
 
@@ -63,15 +62,22 @@ def _check_options(precision: str, target: str, calibrate: Sequence[Path]) -> No
     if target not in ("tensorrt", "cpu"):
         raise P2uieError(f"target is tensorrt or cpu, not {target!r}")
     if precision == "int8" and not calibrate:
-        raise P2uieError("int8 is calibrated on your own footage: give photos or a video with --calibrate")
+        raise P2uieError("int8 is calibrated on your own footage: give photos, videos or bags with --calibrate")
 
 
 def check_output(output: Path, overwrite: bool) -> None:
-    if output.exists() and (output.is_file() or any(output.iterdir())):
-        if not (output / MANIFEST).exists() or not {path.suffix for path in output.iterdir()} <= _BUNDLE_SUFFIXES:
-            raise P2uieError(f"{output}: it exists and is not just a bundle, so it is never replaced")
-        if not overwrite:
-            raise P2uieError(f"{output}: it exists already; --overwrite replaces it")
+    """Only a folder that holds nothing but a manifest and the files that it lists may be replaced."""
+    folder = real_path(output)
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    try:
+        own = {MANIFEST, *Bundle.read_manifest(folder).hashes}
+    except P2uieError:
+        raise P2uieError(f"{output}: it exists and is not a bundle, so it is never replaced") from None
+    if others := sorted(path.name for path in folder.iterdir() if path.name not in own or not path.is_file()):
+        raise P2uieError(f"{output}: it holds {others[0]}, which is not part of the bundle, so it is never replaced")
+    if not overwrite:
+        raise P2uieError(f"{output}: it exists already; --overwrite replaces it")
 
 
 def export(
@@ -82,6 +88,7 @@ def export(
     target: str = "tensorrt",
     size: tuple[int, int] | None = None,
     calibrate: Sequence[Path] = (),
+    topic: str | None = None,
     samples: int = 16,
     vae: str | None = None,
     overwrite: bool = False,
@@ -93,14 +100,14 @@ def export(
     size = networks.checked(size) if size else networks.size_for((16, 9))
     calibration_count = samples if calibrate else DEMO_SAMPLES
     count = CHECKS if precision == "fp32" else CHECKS + calibration_count
-    pictures = sample_images(calibrate or [DEMO_CLIP], count, size)
+    pictures = sample_images(calibrate or [DEMO_CLIP], count, size, topic)
     pictures.insert(0, pictures.pop(len(pictures) // 2))  # so that the frames that check are far apart
     batches = [to_batch(picture) / np.float32(255) for picture in pictures]
     expected = [[batch] for batch in batches]
     got, names = expected[:CHECKS], [f"{name}.onnx" for name in networks.parts]
     estimator = source.estimator
 
-    with atomic(output.resolve()) as folder:
+    with exclusive(output) as destination, atomic(destination) as folder:
         folder.mkdir()
         for name in list(networks.parts):  # one at a time, to bound the memory
             log.info("exporting %s", name)
@@ -129,7 +136,8 @@ def export(
         hashes = {path.name: sha256(path) for path in sorted(folder.iterdir())}
         origin = Path(model).resolve().name if source.name not in ("lite", "paper") else source.name
         Bundle(folder, source.kind, *size, precision, target, names, hashes, origin, round(score, 1)).save()
-    return Bundle.load(output)
+        check_output(output, overwrite)  # again: an export can take minutes, in which the folder may gain files
+    return Bundle.load(destination)
 
 
 def _verify(what: str, references: list[Reference], got: list[Outputs], precision: str) -> float:

@@ -62,7 +62,8 @@ class Bundle:
         (self.folder / MANIFEST).write_text(json.dumps(fields, indent=2) + "\n")
 
     @classmethod
-    def load(cls, folder: Path) -> Bundle:
+    def read_manifest(cls, folder: Path) -> Bundle:
+        """Without checking the other files."""
         manifest = folder / MANIFEST
         try:
             fields = dict(json.loads(manifest.read_bytes()))
@@ -71,12 +72,17 @@ class Bundle:
                 bundle = cls(folder, **fields)
                 if bundle.kind not in ESTIMATORS:
                     raise ValueError(f"{bundle.kind!r} is not a kind of model")
-                expected = dict.fromkeys([*bundle.graphs, REFERENCE], "") | bundle.hashes
-        except (ValueError, TypeError, KeyError) as error:
+                if unhashed := {*bundle.graphs, REFERENCE} - dict(bundle.hashes).keys():
+                    raise ValueError(f"it has no hash for {min(unhashed)}")
+                return bundle
+        except (OSError, ValueError, TypeError, KeyError) as error:
             raise P2uieError(f"{manifest}: not a bundle's manifest ({reason(error)})") from error
-        if version > FORMAT:
-            raise P2uieError(f"{manifest}: format {version} is newer than this release reads; upgrade p2uie-edge")
-        for name, digest in expected.items():
+        raise P2uieError(f"{manifest}: format {version} is newer than this release reads; upgrade p2uie-edge")
+
+    @classmethod
+    def load(cls, folder: Path) -> Bundle:
+        bundle = cls.read_manifest(folder)
+        for name, digest in dict(bundle.hashes).items():
             if Path(name).name != name or not (folder / name).is_file():
                 raise P2uieError(f"{folder / name}: missing from the bundle; copy the whole folder again")
             if sha256(folder / name) != digest:
