@@ -139,7 +139,9 @@ def load_checkpoint(folder: Path | None, vae: str | None = None, base: bool = Fa
             context=_context(folder),
             unet=_network(UNet2DConditionModel, unet_folder / "unet"),
             vae=load_vae(vae) if vae else _load_vae(folder / "vae"),
-            scheduler=DDPMScheduler.from_pretrained(folder / "scheduler", timestep_spacing="trailing"),
+            scheduler=DDPMScheduler.from_pretrained(
+                folder / "scheduler", timestep_spacing="trailing", local_files_only=True
+            ),
             **(json.loads((folder / DEFAULTS).read_bytes()) if (folder / DEFAULTS).exists() else {}),
         )
     except P2uieError:

@@ -1,8 +1,9 @@
-"""Pretrained files, by name. What is in the cache never touches the network."""
+"""Pretrained files, by name. The network is used only for a named model that is not in the cache."""
 
 from __future__ import annotations
 
 import logging
+import re
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -21,8 +22,10 @@ def locate(repository: str, files: list[str], together: dict[str, list[str]] | N
 
     `together` lists everything that a model needs, where that spans repositories.
     """
-    if Path(repository).is_dir():
-        return Path(repository)
+    if (folder := Path(repository).expanduser()).is_dir():
+        return folder
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository):  # a mistyped path is not sent to a server
+        raise P2uieError(f"{repository}: no such folder, and not a Hugging Face name of the form owner/model")
     paths = [try_to_load_from_cache(repository, name) for name in files]
     if not all(isinstance(path, str) for path in paths):
         log.info("downloading %s", repository)
