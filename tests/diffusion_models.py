@@ -3,8 +3,8 @@
 import json
 
 import torch
-from diffusers import DDIMScheduler
-from transformers import CLIPTextConfig, CLIPTextModel
+from diffusers import AutoencoderKL, DDIMScheduler, DDPMScheduler, UNet2DConditionModel
+from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from p2uie_training.diffusion_learner import seeded_checkpoint
 
@@ -40,6 +40,22 @@ def write_checkpoint(folder, shape=SMALL, vae="", prediction="v_prediction", cha
     (folder / "tokenizer/tokenizer_config.json").write_text(json.dumps({"model_max_length": 77, "pad_token": "!"}))
     (folder / "p2uie.json").write_text(json.dumps({"size": 64}))
     return folder
+
+
+@torch.no_grad()
+def plain_diffusers(folder, image):
+    """The paper's inference, loaded and run by diffusers and transformers alone."""
+    unet, vae = UNet2DConditionModel.from_pretrained(folder / "unet"), AutoencoderKL.from_pretrained(folder / "vae")
+    scheduler = DDPMScheduler.from_pretrained(folder / "scheduler", timestep_spacing="trailing")
+    tokens = CLIPTokenizer.from_pretrained(folder / "tokenizer")("", padding="max_length", return_tensors="pt")
+    context = CLIPTextModel.from_pretrained(folder / "text_encoder")(tokens.input_ids).pooler_output[:, None]
+    scheduler.set_timesteps(1)
+    (timestep,), scale = scheduler.timesteps, vae.config.scaling_factor
+    latent = vae.encode(image * 2 - 1).latent_dist.mean * scale
+    noise = torch.zeros_like(latent)
+    predicted = unet(torch.cat([latent, noise], 1), timestep, context).sample
+    clean = scheduler.step(predicted, timestep, noise).pred_original_sample
+    return (vae.decode(clean / scale).sample / 2 + 0.5).clamp(0, 1)
 
 
 def pass_through(checkpoint):

@@ -70,10 +70,14 @@ def test_yuv_matches_a_trip_through_rgb(sub, bits, full):
     correction = random_correction(rng)
     wanted = in_torch(rgb, correction)[1]
     wanted_y = wanted @ (0.2126, 0.7152, 0.0722)
-    wanted_v = ((wanted[..., 0] - wanted_y) / 1.5748).reshape(48 // sub, sub, -1, sub).mean(axis=(1, 3))
+    wanted_u, wanted_v = (
+        ((wanted[..., channel] - wanted_y) / span).reshape(48 // sub, sub, -1, sub).mean(axis=(1, 3))
+        for channel, span in ((2, 1.8556), (0, 1.5748))
+    )
     planes = tuple(np.pad(p, ((0, 0), (0, 5))).astype(np.uint8 if bits == 8 else np.uint16) for p in (y, u, v))
     out = Yuv(planes, 64, BT709, bits, full).corrected(correction, 1.0, Bands(1)).visible()
     assert difference(out[0], wanted_y * y_span + black).max() < 1
+    assert difference(out[1], wanted_u * c_span + 128 * scale).max() < 1
     assert difference(out[2], wanted_v * c_span + 128 * scale).max() < 1
 
 

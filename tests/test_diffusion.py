@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from diffusers import AutoencoderTiny
-from diffusion_models import SMALL, write_checkpoint
+from diffusion_models import SMALL, plain_diffusers, write_checkpoint
 from helpers import difference, dive, enhance, p2uie, read_frames
 
 from p2uie_benchmarks.speed.plain_diffusers import PlainPipeline
@@ -24,9 +24,10 @@ def test_the_folded_model_matches_plain_diffusers_to_one_level(tmp_path, predict
     image = torch.rand(1, 3, size[1], size[0])
     with torch.no_grad():
         folded = torch.nn.Sequential(*load_networks(resolve(folder)).parts.values())(image)
-    plain = PlainPipeline(folder)(image)
+    plain = plain_diffusers(folder, image)
     assert plain.std() > 0.02
     assert (folded - plain).abs().max() < 0.1 / 255
+    assert (PlainPipeline(folder)(image) - plain).abs().max() < 0.1 / 255  # the benchmarks' baseline
 
 
 def test_the_scheduler_is_the_published_factor(checkpoint):
@@ -48,7 +49,7 @@ def test_frames_keep_their_shape_and_strength_zero_is_exact(checkpoint, render):
 
 def test_direct_is_the_models_own_picture(checkpoint):
     frame = dive(64, 48)
-    wanted = PlainPipeline(checkpoint)(torch.from_numpy(frame[..., ::-1].copy()).permute(2, 0, 1)[None] / 255)
+    wanted = plain_diffusers(checkpoint, torch.from_numpy(frame[..., ::-1].copy()).permute(2, 0, 1)[None] / 255)
     out = Enhancer(checkpoint, render="direct", size=(64, 48))(frame)
     assert difference(out[..., ::-1], wanted[0].permute(1, 2, 0) * 255).max() <= 1
 
@@ -122,6 +123,13 @@ def test_a_cached_paper_model_never_touches_the_network(checkpoint, tmp_path, mo
     assert np.array_equal(Enhancer("paper")(dive()), Enhancer(checkpoint)(dive()))
 
 
+@pytest.mark.parametrize("name", ["taesd", "./models/taesd", "/no/such", "a/b/c", "~/no-such-vae"])
+def test_a_mistyped_folder_is_not_looked_for_online(checkpoint, monkeypatch, name):
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("it used the network"))
+    with pytest.raises(P2uieError, match="no such folder"):
+        load_checkpoint(checkpoint, vae=name)
+
+
 def edit(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
@@ -152,6 +160,9 @@ def test_an_unsupported_checkpoint_is_named(checkpoint, tmp_path, damage, messag
         (lambda f: (f / "unet.onnx").write_bytes(b"x"), r"unet\.onnx: its hash differs"),
         (lambda f: (f / "decoder.onnx").unlink(), r"decoder\.onnx: missing"),
         (lambda f: edit(f / "model.json", format=2), "format 2 is newer"),
+        (lambda f: edit(f / "model.json", kind="other"), "not a kind of model"),
+        (lambda f: edit(f / "model.json", kind="lite"), "no matrix output"),
+        (lambda f: edit(f / "model.json", hashes={}), "no hash for"),
         (lambda f: (f / "model.json").write_text("{"), "not a bundle's manifest"),
     ],
 )

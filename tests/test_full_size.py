@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from diffusion_models import FULL, REAL_VAE, pass_through, write_checkpoint
+from diffusion_models import FULL, REAL_VAE, pass_through, plain_diffusers, write_checkpoint
 from helpers import dive
 
-from p2uie_benchmarks.speed.plain_diffusers import PlainPipeline
 from p2uie_edge.io.sampling import sample_images
 from p2uie_edge.models.reference import psnr
 from p2uie_edge.models.resolve import resolve
+from p2uie_edge.networks.diffusion import load_checkpoint
 from p2uie_edge.networks.load import load_networks
 from p2uie_training.config import load_config
 from p2uie_training.run import train
@@ -23,11 +23,12 @@ def full(tmp_path_factory):
 
 
 def test_the_folded_model_matches_plain_diffusers(full):
-    image, plain = torch.from_numpy(dive(256, 256)).permute(2, 0, 1)[None] / 255, PlainPipeline(full)
-    before = plain.checkpoint.unet.num_parameters() + plain.checkpoint.vae.num_parameters()
+    image, checkpoint = torch.from_numpy(dive(256, 256)).permute(2, 0, 1)[None] / 255, load_checkpoint(full)
+    before = checkpoint.unet.num_parameters() + checkpoint.vae.num_parameters()
+    del checkpoint
     folded = torch.nn.Sequential(*load_networks(resolve(full)).parts.values())
     with torch.no_grad():
-        error = (folded(image) - plain(image)).abs().max() * 255
+        error = (folded(image) - plain_diffusers(full, image)).abs().max() * 255
     after = sum(parameter.numel() for parameter in folded.parameters())
     print(f"{before / 1e6:.2f} M parameters fold to {after / 1e6:.2f} M, and differ by {error:.4f} levels at most")
     assert round(before / 1e6, 1) == 949.6
@@ -37,7 +38,7 @@ def test_the_folded_model_matches_plain_diffusers(full):
 def test_one_optimiser_step(full, tmp_path, data):
     step = [f"pretrained={full}", "size=256", "color={steps: 1, accumulate: 1}", "check_batches=1", "workers=0"]
     model = train(load_config("paper", step), "color", data / "train", tmp_path)
-    before, after = (PlainPipeline(folder).checkpoint.unet.conv_out.weight for folder in (full, model))
+    before, after = (load_checkpoint(folder).unet.conv_out.weight for folder in (full, model))
     assert 0 < (after - before).abs().max() < 1e-6
 
 

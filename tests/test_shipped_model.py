@@ -14,6 +14,12 @@ CARD = np.s_[210:270, 280:360]
 ROWS = np.linspace(0, 1, 360)[:, None]
 
 
+def footage(data, pattern):
+    paths = sorted(data.glob(pattern))
+    assert paths, f"nothing in {data} matches {pattern}"
+    return paths
+
+
 def lab(bgr):
     return rgb2lab(np.asarray(bgr)[..., ::-1] / 255)
 
@@ -70,7 +76,7 @@ def test_sand_and_rock_turn_neither_orange_nor_magenta(enhancer, water, colour):
 
 
 def test_real_green_water_does_not_turn_orange(enhancer, data):
-    for path in sorted(data.glob("dev/clips/green*")):
+    for path in footage(data, "dev/clips/green*"):
         out = enhancer.still(read_frames(path, 1)[0])
         assert np.percentile(lab(cv2.blur(out, (9, 9)))[..., 1], 99) < 10
 
@@ -88,8 +94,8 @@ def test_a_hazy_sea_bed_with_no_cast_is_not_taken_for_air(enhancer):
 
 
 def test_under_lamps_the_dark_stays_dark_and_the_hot_spot_clips_no_further(enhancer, data):
-    frames = [read_frames(path, 1)[0] for path in sorted(data.glob("dev/deep_sea/*"))]
-    for raw in frames + [cv2.imread(str(path)) for path in sorted(data.glob("dev/lamps/*"))[::3]]:
+    frames = [read_frames(path, 1)[0] for path in footage(data, "dev/deep_sea/*")]
+    for raw in frames + [cv2.imread(str(path)) for path in footage(data, "dev/lamps/*")[::3]]:
         out = enhancer.still(raw)
         dark = cv2.blur(raw.max(axis=2), (31, 31)) < 15
         assert not dark.any() or out[dark].mean() < raw[dark].mean() + 4
@@ -97,7 +103,7 @@ def test_under_lamps_the_dark_stays_dark_and_the_hot_spot_clips_no_further(enhan
 
 
 def test_marine_snow_is_not_boosted(enhancer, data):
-    raw = read_frames(sorted(data.glob("dev/deep_sea/*"))[1], 1)[0]
+    raw = read_frames(footage(data, "dev/deep_sea/*")[1], 1)[0]
     before, after = (
         (frame - cv2.blur(frame.astype(np.float32), (15, 15)))[:540].std() for frame in (raw, enhancer(raw))
     )
@@ -132,7 +138,7 @@ def test_a_mono_camera_gains_matches(enhancer, data):
             return 0
         return sum(m.distance < 0.75 * n.distance for m, n in matcher.knnMatch(first, second, k=2))
 
-    for path in sorted(data.glob("dev/clips/green*")):
+    for path in footage(data, "dev/clips/green*"):
         raw = [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in read_frames(path, 6)]
         enhancer.reset()
         out = [enhancer(frame) for frame in raw]
@@ -140,7 +146,7 @@ def test_a_mono_camera_gains_matches(enhancer, data):
 
 
 def test_text_and_borders_leave_the_rest_of_the_frame_alone(enhancer, data):
-    for raw in dive_frames()[0], *(read_frames(path, 1)[0] for path in sorted(data.glob("dev/clips/*"))):
+    for raw in dive_frames()[0], *(read_frames(path, 1)[0] for path in footage(data, "dev/clips/*")):
         raw = cv2.resize(raw, (640, 360), interpolation=cv2.INTER_AREA)
         plain = enhancer.still(raw)
         written = cv2.putText(raw.copy(), "DEPTH 12.4 m  HDG 271  14:02:55", (12, 24), 0, 0.6, (255, 255, 255), 2)

@@ -5,15 +5,19 @@ import json
 import logging
 import os
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 from helpers import ROOT, dive, need, p2uie
 
 from p2uie_edge import Enhancer, P2uieError
+from p2uie_edge.models import LITE
+from p2uie_edge.models.bundle import sha256
 
 STANDIN = ROOT / "tests/standin"
 
@@ -54,6 +58,39 @@ def test_engines_run_as_one_graph_from_any_thread_and_free_everything(driver, bu
     enhancer.close()
     assert not driver.live
     assert not driver.contexts
+
+
+def with_output_names(bundle, folder, names):
+    """A copy of `bundle`, in which the outputs of each graph in `names` are renamed."""
+    manifest = json.loads((shutil.copytree(bundle, folder) / "model.json").read_text())
+    for file, outputs in names.items():
+        model = onnx.load(folder / file)
+        new = {value.name: name for value, name in zip(model.graph.output, outputs, strict=True)}
+        for node in model.graph.node:
+            for tensors in node.input, node.output:
+                tensors[:] = [new.get(name, name) for name in tensors]
+        for value in model.graph.output:
+            value.name = new[value.name]
+        onnx.save(model, folder / file)
+        manifest["hashes"][file] = sha256(folder / file)
+    (folder / "model.json").write_text(json.dumps(manifest))
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["lite", "diffusion"])
+def test_bundles_with_the_first_releases_names_give_the_same_picture(driver, bundle, tmp_path, kind):
+    if kind == "lite":
+        named = with_output_names(LITE, tmp_path / "named", {"lite.onnx": ["matrix", "grid"]})
+        released = {"lite.onnx": ["add_43", "cat_7"]}
+    else:
+        named, released = (
+            bundle,
+            {"encoder.onnx": ["mul_1"], "unet.onnx": ["conv2d_24.float"], "decoder.onnx": ["clamp"]},
+        )
+    old, wanted = with_output_names(named, tmp_path / "old", released), Enhancer(named, "onnx")(dive())
+    assert not np.array_equal(wanted, dive())
+    for folder, backend in (old, "onnx"), (old, "tensorrt"), (named, "tensorrt"):
+        assert np.array_equal(Enhancer(folder, backend)(dive()), wanted)
 
 
 def test_lite_takes_the_gpu_only_once_its_engine_is_built(driver):
