@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import yaml
 from omegaconf import OmegaConf
@@ -20,27 +20,20 @@ BUILT_IN = Path(__file__).parent / "configs"
 STAGES = ("color", "haze", "final")
 
 
-@dataclass(frozen=True)
-class LearnerSpec:
-    """What differs between the networks that can be trained."""
-
+class LearnerSpec(NamedTuple):
     module_class: str  # imported only when it is used
     sizes: Sequence[int]
-    precisions: tuple[str, ...]
-    losses: tuple[str, ...]
+    precisions: Sequence[str]
+    losses: Sequence[str]
     two_views: bool  # its loss takes a smooth and a sharp view of each picture
-    small: bool  # on a CPU, more than a few threads and fresh memory for each step slow it down
 
 
 LEARNERS = {
-    "lite": LearnerSpec(
-        "p2uie_training.lite.learner:LiteLearner", [128], ("fp32",), ("pixel",), two_views=True, small=True
-    ),
+    "lite": LearnerSpec("lite.learner:LiteLearner", [128], ["fp32"], ["pixel"], two_views=True),
     "diffusion": LearnerSpec(
-        "p2uie_training.paper.learner:DiffusionLearner", range(32, 2049, 8), ("fp32", "fp16", "bf16"),
-        ("pixel", "latent"), two_views=False, small=False,
+        "paper.learner:DiffusionLearner", range(32, 2049, 8), ["fp32", "fp16", "bf16"], ["pixel", "latent"], False
     ),
-}  # fmt: skip
+}
 
 
 @dataclass

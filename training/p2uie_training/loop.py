@@ -18,15 +18,16 @@ import cv2
 import torch
 from accelerate import Accelerator
 from accelerate.utils import InitProcessGroupKwargs, send_to_device
-from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torch.utils.tensorboard import SummaryWriter
 
 from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.models.estimators import ESTIMATORS
 from p2uie_edge.threads import cores
 from p2uie_training.config import STAGES, Config, Stage
 from p2uie_training.data.batch import TrainingBatch
+from p2uie_training.data.photos import save_picture
 from p2uie_training.examples import Data, ExampleMixer
 from p2uie_training.state import load_state, save_state
 
@@ -51,26 +52,23 @@ class SeededBatches(Dataset[TrainingBatch | str]):
 
 def learning_rate(stage: Stage, step: int) -> float:
     decay = 0.5 + 0.5 * math.cos(math.pi * step / stage.steps)
-    return (
-        stage.learning_rate * min(1.0, (step + 1) / stage.warmup) * (stage.final_rate + (1 - stage.final_rate) * decay)
-    )
+    warmup = min(1.0, (step + 1) / stage.warmup)
+    return stage.learning_rate * warmup * (stage.final_rate + (1 - stage.final_rate) * decay)
 
 
 def make_learner(config: Config, stage: Stage, start: Path | None) -> Any:
     torch.manual_seed(config.seed)
-    return pkgutil.resolve_name(config.learner.module_class)(config, stage, start)
+    return pkgutil.resolve_name(f"{__package__}.{config.learner.module_class}")(config, stage, start)
 
 
 def make_accelerator(config: Config) -> Accelerator:
     cv2.setNumThreads(0)
     torch.set_flush_denormal(True)
     precision = "no" if config.precision == "fp32" else config.precision
-    long_timeout = InitProcessGroupKwargs(timeout=timedelta(hours=6))  # the others wait while one makes masks
-    long_timeout.backend = None
-    accelerator = Accelerator(
-        mixed_precision=precision, cpu=not torch.cuda.is_available(), kwargs_handlers=[long_timeout]
-    )
-    if config.learner.small:
+    timeout = InitProcessGroupKwargs(timeout=timedelta(hours=6))  # the others wait while one makes masks
+    timeout.backend = None
+    accelerator = Accelerator(mixed_precision=precision, cpu=not torch.cuda.is_available(), kwargs_handlers=[timeout])
+    if ESTIMATORS[config.network].fast:  # a small network gains nothing from more threads
         torch.set_num_threads(max(1, min(4, cores() // accelerator.num_processes - config.workers)))
         if platform.libc_ver()[0] == "glibc":
             # Freed tensors stay in the process. Getting their pages back from the system took a third of each step.
@@ -104,20 +102,15 @@ class Trainer:
         return send_to_device(batch, self.accelerator.device)
 
     def run(self) -> None:
-        stage, accelerator, main = self.stage, self.accelerator, self.accelerator.is_main_process
-        per_step = stage.accumulate * accelerator.num_processes
-        indices = range(
-            self.done * per_step + accelerator.process_index, stage.steps * per_step, accelerator.num_processes
-        )
+        stage, main, processes = self.stage, self.accelerator.is_main_process, self.accelerator.num_processes
+        per_step = stage.accumulate * processes
+        indices = range(self.done * per_step + self.accelerator.process_index, stage.steps * per_step, processes)
         batches = iter(DataLoader(self.batches, None, sampler=indices, num_workers=self.config.workers))
         with SummaryWriter(str(self.folder / "curves"), purge_step=self.done + 1) if main else nullcontext() as curves:
-            if main:
-                first = (
-                    f"resuming at step {self.done}"
-                    if self.done
-                    else f"held-out loss {self._validate(curves):.4f} at first"
-                )
-                log.info("%s: %s", self.name, first)
+            if main and self.done:
+                log.info("%s: resuming at step %d", self.name, self.done)
+            elif main:
+                log.info("%s: held-out loss %.4f at first", self.name, self._validate(curves))
             since, since_step, self._data_seconds = time.perf_counter(), self.done, 0.0
             while self.done < stage.steps:
                 loss = self._step(batches)
@@ -147,9 +140,8 @@ class Trainer:
             self._data_seconds += time.perf_counter() - asked
             with nullcontext() if part == parts - 1 else accelerator.no_sync(self.parallel):
                 loss, _ = self._forward(batch)
-                loss = loss / parts
-                accelerator.backward(loss)
-            total += loss.detach()
+                accelerator.backward(loss / parts)
+            total += loss.detach() / parts
         norm = accelerator.clip_grad_norm_(self.learner.parameters(), 1.0)
         # Under FP16 an infinite gradient is routine: the scaler skips that step.
         self._require_finite(float(accelerator.reduce(total, "mean")) + (0 if accelerator.scaler else float(norm)))
@@ -173,8 +165,7 @@ class Trainer:
         sheet = (torch.cat(rows, dim=1).clamp(0, 1) * 255).byte().cpu()  # input, output, target
         curves.add_scalar("loss/held out", loss, self.done)
         curves.add_image("input, output, target", sheet, self.done)
-        with atomic(self.folder / "samples" / f"{self.done:06}.jpg") as partial:
-            Image.fromarray(sheet.permute(1, 2, 0).numpy()).save(partial, quality=92)
+        save_picture(sheet.permute(1, 2, 0).numpy(), self.folder / "samples" / f"{self.done:06}.jpg")
         return loss
 
     def _save(self, held_out: float) -> None:
@@ -184,8 +175,7 @@ class Trainer:
             folder.mkdir()
             self.learner.save(folder)
             (folder / "config.yaml").write_text(self.config.as_yaml())
-            (folder / PROGRESS).write_text(
-                json.dumps({"stage": self.name, "step": self.done, "held_out_loss": held_out})
-            )
+            progress = {"stage": self.name, "step": self.done, "held_out_loss": held_out}
+            (folder / PROGRESS).write_text(json.dumps(progress))
         if self.done == self.stage.steps:
             self.state.unlink(missing_ok=True)

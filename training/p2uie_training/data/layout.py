@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,7 @@ from PIL import Image
 
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.files import find_photos, suffix, walk
+from p2uie_edge.io.pairs import match, one_to_one
 from p2uie_edge.io.photo import PHOTOS
 from p2uie_training.data.photos import Item, Layer, decode, read_grey, read_rgb
 
@@ -31,14 +33,11 @@ def read_metres(path: Path) -> np.ndarray:
     return image.astype(np.float32) / (1000 if image.dtype == np.uint16 else 1)
 
 
-@dataclass(frozen=True)
-class DepthReader:
-    beyond: float
-
-    def __call__(self, path: Path) -> np.ndarray:
-        metres = read_metres(path)
-        metres = np.where(metres > 0, metres.clip(None, 1e6), 1e6)  # no reading: out of the sensor's range
-        return (255 * metres / (metres + self.beyond * (1 / BACKGROUND - 1))).round().astype(np.uint8)
+def read_depth(beyond: float, path: Path) -> np.ndarray:
+    """A distance map that passes BACKGROUND at `beyond` metres."""
+    metres = read_metres(path)
+    metres = np.where(metres > 0, metres.clip(None, 1e6), 1e6)  # no reading: out of the sensor's range
+    return (255 * metres / (metres + beyond * (1 / BACKGROUND - 1))).round().astype(np.uint8)
 
 
 def read_disparity(path: Path) -> np.ndarray:
@@ -60,14 +59,8 @@ def require_readable(items: list[Item], folder: Path, what: str) -> list[Item]:
     return items
 
 
-def _pairs(firsts: list[Path], seconds: list[Path], ending: str, names: tuple[str, str]) -> list[tuple[Path, Path]]:
-    one, other = ({re.sub(ending, "", path.stem, flags=re.I): path for path in side} for side in (firsts, seconds))
-    for have, lack, name in (one, other, names[1]), (other, one, names[0]):
-        if lonely := sorted(have.keys() - lack.keys()):
-            raise P2uieError(
-                f"{have[lonely[0]]}: it has no {name}" + f" (nor have {len(lonely) - 1} more)" * (len(lonely) > 1)
-            )
-    return [(path, other[key]) for key, path in one.items()]
+def _items(pairs: dict[Path, Path], read: Callable[[Path], np.ndarray]) -> list[Item]:
+    return [Item(photo, (Layer(partner, read),)) for photo, partner in pairs.items()]
 
 
 def clean_photos(data: Path, background_beyond: float) -> list[Item]:
@@ -87,10 +80,10 @@ def clean_photos(data: Path, background_beyond: float) -> list[Item]:
         if not (home := next((m for m in maps if m in folders), None)):
             items += [Item(photo) for photo in photos]
             continue
-        read = DepthReader(background_beyond) if home.name.startswith("depth") else read_disparity
-        pairs = _pairs(photos, folders[home], r"_(depth|disp|disparity)$", ("image", f"map in {home}"))
-        read(pairs[0][1])
-        items += [Item(photo, (Layer(depth, read),)) for photo, depth in pairs]
+        read = partial(read_depth, background_beyond) if home.name.startswith("depth") else read_disparity
+        pairs = one_to_one(photos, folders[home], ("image", f"map in {home}"), "_(depth|disp|disparity)")
+        read(folders[home][0])  # so that a wrong format is found before training
+        items += _items(pairs, read)
     return require_readable(items, data, "in-air photos")
 
 
@@ -102,10 +95,8 @@ def haze_pairs(data: Path) -> list[Item]:
     """NAME_hazy and NAME_GT, in any folders."""
     folder = _subfolder(data, "haze")
     hazy, clear = ([p for p in find_photos(folder) if p.stem.lower().endswith(end)] for end in ("_hazy", "_gt"))
-    pairs = _pairs(hazy, clear, r"_(hazy|gt)$", ("hazy twin (NAME_hazy)", "clear twin (NAME_GT)"))
-    return require_readable(
-        [Item(a, (Layer(b, read_rgb),)) for a, b in pairs], folder, "pairs named NAME_hazy and NAME_GT"
-    )
+    pairs = one_to_one(hazy, clear, ("hazy twin (NAME_hazy)", "clear twin (NAME_GT)"), "_(hazy|gt)")
+    return require_readable(_items(pairs, read_rgb), folder, "pairs named NAME_hazy and NAME_GT")
 
 
 def underwater_folder(data: Path) -> Path:
@@ -114,13 +105,13 @@ def underwater_folder(data: Path) -> Path:
 
 def taught_pairs(data: Path) -> list[Item]:
     """Each photo in `underwater`, with the picture of the same name in `taught`."""
-    pairs = _pairs(find_photos(data / "underwater"), find_photos(data / "taught"), "$", ("photo", "twin in taught"))
-    return require_readable([Item(a, (Layer(b, read_rgb),)) for a, b in pairs], data / "taught", "pictures")
+    pairs = one_to_one(find_photos(data / "underwater"), find_photos(data / "taught"), ("photo", "twin in taught"))
+    return require_readable(_items(pairs, read_rgb), data / "taught", "pictures")
 
 
 def real_photos(data: Path) -> list[Item]:
     """Underwater photos, with a mask of open water where `water_masks` has one of the same name."""
-    masks = {path.stem: path for path in find_photos(data / "water_masks")}
     photos = [path for path in find_photos(underwater_folder(data)) if data / "water_masks" not in path.parents]
-    items = [Item(path, (Layer(masks[path.stem], read_grey),) if path.stem in masks else ()) for path in photos]
+    masks = match(photos, find_photos(data / "water_masks"), "mask")
+    items = [Item(path, (Layer(masks[path], read_grey),) if path in masks else ()) for path in photos]
     return require_readable(items, underwater_folder(data), "underwater photos")

@@ -13,8 +13,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
+from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import shrink
 
@@ -35,6 +37,11 @@ def read_rgb(path: Path) -> np.ndarray:
 
 def read_grey(path: Path) -> np.ndarray:
     return decode(path, cv2.IMREAD_GRAYSCALE)
+
+
+def save_picture(pixels: np.ndarray, path: Path) -> None:
+    with atomic(path) as partial:
+        Image.fromarray(pixels).save(partial, quality=95, subsampling=0)
 
 
 class Layer(NamedTuple):

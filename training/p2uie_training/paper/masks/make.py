@@ -10,17 +10,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from p2uie_edge import Enhancer
-from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Packed
 from p2uie_edge.io.sampling import footage_in
 from p2uie_edge.models.resolve import resolve
 from p2uie_training.config import Masks
 from p2uie_training.data.footage import distinct_frames
+from p2uie_training.data.photos import save_picture
 from p2uie_training.lite import targets
 from p2uie_training.lite.open_water import open_water
 from p2uie_training.paper.masks import manifest
@@ -35,12 +34,10 @@ def _tensor(pixels: np.ndarray) -> Tensor:
     return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
 
 
-def _stage(
-    model: str | None, formula: Callable[[Tensor, Tensor, targets.TargetStyle], Tensor]
-) -> Callable[[np.ndarray], np.ndarray]:
+def _stage(model: str | None, formula: Callable[..., Tensor]) -> Callable[[np.ndarray], np.ndarray]:
     """A trained stage or, without one, the formula that stands in for it."""
     if model:
-        enhancer = Enhancer(model, render="guided" if resolve(model).kind == "lite" else "direct")
+        enhancer = Enhancer(model, render="direct" if resolve(model).estimator.draws_picture else "guided")
         return lambda pixels: enhancer.still(Packed(pixels, rgb=True)).pixels
 
     def by_formula(pixels: np.ndarray) -> np.ndarray:
@@ -73,8 +70,7 @@ def make_masks(
             dehazed, water_probability = haze_stage(coloured), open_water(frame)
             mask = segment(_tensor(coloured), _tensor(dehazed), water_probability)
             for kind, pixels in zip(manifest.PICTURES, (frame, coloured, dehazed, mask.numpy()), strict=True):
-                with atomic(manifest.picture(folder, kind, name)) as partial:
-                    Image.fromarray(pixels).save(partial, quality=95, subsampling=0)
+                save_picture(pixels, manifest.picture(folder, kind, name))
             manifest.add(folder, name, *triage(mask, water_probability))
             made += 1
             if made % 25 == 0:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -26,12 +25,6 @@ class HeldOutFrame(NamedTuple):
     teacher_output: np.ndarray | None
 
 
-@dataclass
-class Verdict:
-    figures: dict[str, tuple[float, float]]  # shipped, adapted
-    worse: list[str]
-
-
 def _target(pixels: np.ndarray, water: Tensor, style: targets.TargetStyle) -> np.ndarray:
     smooth = cv2.resize(cv2.resize(pixels, (64, 64), interpolation=cv2.INTER_AREA), pixels.shape[1::-1])
     views, mask = torch.from_numpy(np.stack([smooth, pixels])).permute(0, 3, 1, 2)[:, None] / 255, water[None, None]
@@ -48,8 +41,8 @@ def _measure(out: np.ndarray, wanted: np.ndarray, water: Tensor) -> tuple[float,
 
 def compare(
     tests: list[HeldOutFrame], shipped: Enhancer, adapted: Enhancer, style: targets.TargetStyle
-) -> tuple[Verdict, np.ndarray]:
-    """The verdict, and a sheet whose columns are the frame, the shipped model and the adapted one."""
+) -> tuple[list[str], list[str], np.ndarray]:
+    """A table's lines, what became worse, and a sheet whose columns are the frame, shipped and adapted."""
     scores, rows, shown = [], [], evenly(tests, 6)
     for index, (pixels, water, teacher_output) in enumerate(tests):
         wanted = _target(pixels, water, style) if teacher_output is None else teacher_output.astype(np.float32)
@@ -64,5 +57,6 @@ def compare(
         "it shows fewer corners to track": corners < old_corners * (1 - TOLERANCE),
         "open water is noisier": noise > old_noise * (1 + TOLERANCE),
     }
-    figures = dict(zip(FIGURES, map(tuple, means.T), strict=True))
-    return Verdict(figures, [text for text, found in findings.items() if found]), np.vstack(rows)
+    table = [f"{'On held-out frames':<26}{'shipped':>10}{'adapted':>10}"]
+    table += [f"  {name:<24}{old:>10.1f}{new:>10.1f}" for name, old, new in zip(FIGURES, *means, strict=True)]
+    return table, [text for text, found in findings.items() if found], np.vstack(rows)

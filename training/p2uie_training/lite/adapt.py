@@ -7,18 +7,15 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 from p2uie_edge import Enhancer
-from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Packed
 from p2uie_export.export import check_output, export
 from p2uie_training.config import Config
 from p2uie_training.data.footage import distinct_frames
-from p2uie_training.lite.adapt.verdict import HeldOutFrame, Verdict, compare
+from p2uie_training.data.photos import save_picture
 from p2uie_training.lite.open_water import open_water
+from p2uie_training.lite.verdict import HeldOutFrame, compare
 from p2uie_training.run import train
 
 MIN_FRAMES = 6  # distinct frames
@@ -31,15 +28,10 @@ def held_out(count: int) -> set[int]:
     return {index for index in range(count) if (index // run) % HELD_OUT_EVERY == HELD_OUT_EVERY // 2}
 
 
-def _save(pixels: np.ndarray, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels).save(path, quality=95, subsampling=0, compress_level=1)
-
-
 def adapt(
     footage: Sequence[Path], output: Path, config: Config, teacher_model: str | None, topic: str | None, overwrite: bool
-) -> tuple[Verdict, Path]:
-    """Writes the bundle, and returns the verdict and the before-and-after sheet."""
+) -> list[str]:
+    """Writes the bundle and a before-and-after sheet, and returns the lines of a report."""
     check_output(output, overwrite)
     sheet = output.resolve().with_name(f"{output.resolve().name}-before-after.jpg")
     if sheet.exists() and not overwrite:
@@ -50,9 +42,7 @@ def adapt(
         mix["taught"], mix["real"] = mix.get("taught", 0) + mix.get("real", 0), 0
     frames = list(distinct_frames(footage, config.masks.limit, topic))
     if len(frames) < MIN_FRAMES:
-        raise P2uieError(
-            f"{footage[0]}: adapting needs at least {MIN_FRAMES} lit frames that differ, and found {len(frames)}"
-        )
+        raise P2uieError(f"{footage[0]}: it has {len(frames)} distinct lit frames; adapt needs at least {MIN_FRAMES}")
     test_indices = held_out(len(frames))
     log.info("%d frames to learn from, and %d held out", len(frames) - len(test_indices), len(test_indices))
     with tempfile.TemporaryDirectory() as scratch:
@@ -63,13 +53,15 @@ def adapt(
             if index in test_indices:
                 tests.append(HeldOutFrame(pixels, water, teacher_output))
                 continue
-            _save(pixels, data / "underwater" / f"{name}.jpg")
-            _save((water * 255).byte().numpy(), data / "water_masks" / f"{name}.png")
+            save_picture(pixels, data / "underwater" / f"{name}.jpg")
+            save_picture((water * 255).byte().numpy(), data / "water_masks" / f"{name}.png")
             if teacher_output is not None:
-                _save(teacher_output, data / "taught" / f"{name}.jpg")
+                save_picture(teacher_output, data / "taught" / f"{name}.jpg")
         model = train(config, "final", data, Path(scratch, "run"))
         export(model, output, overwrite=overwrite)
-    verdict, picture = compare(tests, Enhancer("lite"), Enhancer(output, "onnx"), config.look)
-    with atomic(sheet) as partial:
-        _save(picture, partial)
-    return verdict, sheet
+    report, worse, picture = compare(tests, Enhancer("lite"), Enhancer(output, "onnx"), config.look)
+    save_picture(picture, sheet)
+    report += [f"Raw, shipped and adapted, side by side: {sheet}"]
+    if worse:
+        return [*report, f"The adapted model is WORSE than the shipped one: {'; '.join(worse)}. It is in {output}"]
+    return [*report, f"The adapted model is closer to its target, and no worse otherwise. Use it with --model {output}"]
