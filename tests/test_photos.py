@@ -1,39 +1,32 @@
 """Photos as cameras write them, checked with exiftool, tifffile and OpenCV."""
 
-import json
+import shlex
 import struct
+import tracemalloc
 import zlib
 
 import cv2
 import numpy as np
 import pytest
 import tifffile
-from helpers import difference, dive, enhance, tool
-from PIL import Image, ImageCms
+from heic_files import write_heic
+from helpers import difference, dive, enhance, ffmpeg, p2uie, tool
+from photo_helpers import ICC, deep, read_tags, rgb, stored
+from PIL import Image
 
 from p2uie_edge import Enhancer
+from p2uie_edge.errors import P2uieError
+from p2uie_edge.io.photo.reader import read_photo
+from p2uie_edge.pipelines.photo import enhance_photo
 
 TAGS = ["-Make=Canon", "-GPSLatitude=12.5", "-GPSLatitudeRef=S", "-Orientation#=6", "-XMP-dc:Subject=transect 4"]
 TAGS += ["-DateTimeOriginal=2024:05:06 07:08:09", "-FocalLength=24"]
-ICC = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 MAKER_NOTE = b"\1\0\1\0\3\0\1\0\0\0\7\0\0\0\0\0\0\0"
 
 
-def rgb():
-    return np.ascontiguousarray(dive()[..., ::-1])
-
-
-def stored(path):
-    if path.suffix == ".tif":
-        return tifffile.imread(path)
-    pixels = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
-    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]] if pixels.ndim == 3 else pixels
-
-
 def tags(path):
-    wanted = "-Make -GPS:all -Orientation -XMP-dc:all -DateTimeOriginal -FocalLength -ProfileDescription"
-    found = json.loads(tool("exiftool", "-j", "-n", *wanted.split(), path))[0]
-    return {name: value for name, value in found.items() if name != "SourceFile"}
+    wanted = "Make GPS:all Orientation XMP-dc:all DateTimeOriginal FocalLength ProfileDescription"
+    return read_tags(path, *wanted.split())
 
 
 @pytest.mark.parametrize("target", ["jpg", "png", "tif", "webp"])
@@ -60,11 +53,6 @@ def test_a_jpeg_keeps_its_exif_byte_for_byte_and_its_quality(tmp_path):
     assert cv2.PSNR(np.asarray(before), np.asarray(after)) > 44
 
 
-def deep(channels):
-    fine = np.random.default_rng(0).integers(0, 256, (90, 160, 4))
-    return np.uint16(np.dstack([rgb(), rgb()[..., 0]]).astype(int) * 256 + fine)[..., :channels].squeeze()
-
-
 WRITERS = {
     "16-bit.png": lambda path: cv2.imwrite(str(path), deep(3)),
     "16-bit grey.png": lambda path: cv2.imwrite(str(path), deep(1)),
@@ -77,6 +65,10 @@ WRITERS = {
     "alpha.png": lambda path: cv2.imwrite(str(path), np.uint8(deep(4) >> 8)),
     "grey.png": lambda path: cv2.imwrite(str(path), dive()[..., 1]),
     "palette.png": lambda path: Image.fromarray(rgb()).quantize().save(path),
+    "16-bit.ppm": lambda path: cv2.imwrite(str(path), deep(3)),
+    "text.ppm": lambda path: cv2.imwrite(str(path), deep(3), [cv2.IMWRITE_PXM_BINARY, 0]),
+    "alpha.webp": lambda path: cv2.imwrite(str(path), np.uint8(deep(4) >> 8)),
+    "big.tif": lambda path: tifffile.imwrite(path, deep(3), bigtiff=True),
     "plain.bmp": lambda path: cv2.imwrite(str(path), dive()),
     "plain.ppm": lambda path: cv2.imwrite(str(path), dive()),
 }
@@ -148,7 +140,9 @@ def huge_png():
         ("cut.png", lambda: cv2.imencode(".png", dive())[1][:3000].tobytes(), "damaged"),
         ("huge.png", huge_png, "250 megapixels"),
         ("raw.CR2", lambda: b"II*\0", "RAW is not supported: develop it to 16-bit TIFF"),
-        ("phone.heic", lambda: b"x", "HEIC is not supported: convert it to JPEG"),
+        ("cut.ppm", lambda: cv2.imencode(".ppm", dive())[1][:3000].tobytes(), "cut off"),
+        ("cut.webp", lambda: cv2.imencode(".webp", dive())[1][:3000].tobytes(), "damaged"),
+        ("cut.tif", lambda: cv2.imencode(".tif", dive())[1][:3000].tobytes(), "damaged"),
         ("notes.txt", lambda: b"x", "not a kind of photo"),
         ("text.mp4", lambda: b"hello", "not a readable video"),
     ],
@@ -169,9 +163,68 @@ def test_a_bad_file_gets_one_line(tmp_path, capsys, name, content, cause):
         (lambda path: Image.fromarray(rgb()).convert("CMYK").save(path), "CMYK"),
         (lambda path: tifffile.imwrite(path, np.float32(rgb()[..., 0])), "not supported"),
         (lambda path: tifffile.imwrite(path, np.stack([rgb()] * 2)), "several pictures"),
+        (lambda path: tifffile.imwrite(path, deep(3), photometric="minisblack", planarconfig="contig"), "3 bands"),
+        (lambda path: Image.fromarray(rgb()).convert("CMYK").save(path, "JPEG"), "CMYK"),
     ],
 )
 def test_unusual_pixels_are_refused_by_name(tmp_path, capsys, write, cause):
-    write(tmp_path / "a.tif")
-    assert enhance(tmp_path / "a.tif", output=None) == 1
-    assert cause in capsys.readouterr().err
+    write(source := tmp_path / "it's a {dive}.tif")
+    assert enhance(source, output=None) == 1
+    message, command = capsys.readouterr().err.split("Convert it with: ")
+    assert cause in message
+    assert str(source) in shlex.split(command)
+
+
+@pytest.mark.parametrize("bits", [8, 10])
+def test_heic_comes_out_upright_with_its_tags(tmp_path, capfd, bits):
+    exif = Image.Exif()
+    exif.update({271: "Apple", 274: 6, 0x8769: {0xA002: 160, 0xA003: 90}})
+    write_heic(tmp_path / "a.heic", dive(), bits, quarter_turns=3, exif=exif.tobytes(), icc=ICC)
+    assert read_tags(tmp_path / "a.heic", "Orientation", "ImageWidth") == {"Orientation": 6, "ImageWidth": 160}
+    enhance_photo(tmp_path / "a.heic", tmp_path / "same.png", lambda frame: frame)
+    same = stored(tmp_path / "same.png")
+    assert same.itemsize == (1 if bits == 8 else 2)
+    error = difference(same * (255 / np.iinfo(same.dtype).max), np.rot90(rgb(), 3))
+    assert error.mean() < 4  # what 4:2:0 costs at this size
+    assert error[0, :8].max() < 20  # freed memory is overwritten from its start
+    outcome = enhance_photo(tmp_path / "a.heic", tmp_path / "b.jpg", Enhancer().still)
+    assert outcome.notes == ([] if bits == 8 else ["JPEG holds 8 bits, not 16; PNG and TIFF hold both"])
+    assert difference(stored(tmp_path / "b.jpg"), Enhancer()(np.rot90(dive(), 3))[..., ::-1]).mean() < 6
+    wanted = {"Make": "Apple", "Orientation": 1, "ExifImageWidth": 90, "ProfileDescription": "sRGB built-in"}
+    assert read_tags(tmp_path / "b.jpg", *wanted) == wanted
+    (tmp_path / "cut.heic").write_bytes((tmp_path / "a.heic").read_bytes()[:-3000])
+    with pytest.raises(P2uieError, match="damaged"):
+        read_photo(tmp_path / "cut.heic")
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["jpg", "png", "tif", "bmp", "webp", "ppm"])
+def test_pillows_size_guard_stays_on_and_does_not_limit_us(tmp_path, monkeypatch, kind):
+    Image.fromarray(rgb()).save(source := tmp_path / f"a.{kind}")
+    assert Image.MAX_IMAGE_PIXELS
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert enhance(source, output=tmp_path / f"b.{kind}") == 0
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(source)
+
+
+def test_a_huge_file_is_refused_from_its_header(tmp_path):
+    tifffile.imwrite(tmp_path / "mosaic.tif", shape=(20_000, 20_000), dtype="uint8")  # a sparse file
+    tracemalloc.start()
+    with pytest.raises(P2uieError, match="250 megapixels"):
+        read_photo(tmp_path / "mosaic.tif")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+
+
+def test_libraries_say_nothing_of_harmless_quirks(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    image = Image.fromarray(rgb())
+    image.save(folder / "exif.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0\x09\0broken")
+    image.save(folder / "profile.png", icc_profile=b"not a profile" * 20)
+    (folder / "padded.jpg").write_bytes((folder / "exif.jpg").read_bytes()[:-2] + bytes(300) + b"\xff\xd9")
+    ffmpeg("-i", folder / "exif.jpg", "-flags", "+ildct", "-pix_fmt", "rgb24", folder / "interlaced.png")
+    tifffile.imwrite(folder / "tags.tif", rgb(), extratags=[(274, "H", 1, 99), (42113, "s", 0, "none")])
+    assert not p2uie("enhance", folder, "-o", tmp_path / "out").stderr
+    assert len(list(tmp_path.glob("out/[!.]*"))) == 5

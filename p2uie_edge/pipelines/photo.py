@@ -7,36 +7,49 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL.ExifTags import Base as Tag
 
+from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.frames import Packed
 from p2uie_edge.io.files import suffix
 from p2uie_edge.io.photo import PHOTOS
+from p2uie_edge.io.photo.picture import Photo
 from p2uie_edge.io.photo.reader import read_photo
-from p2uie_edge.io.photo.writer import encode
+from p2uie_edge.io.photo.writer import write_photo
 from p2uie_edge.pipelines.compare import side_by_side
 from p2uie_edge.pipelines.outcome import Outcome
 
 
-def enhance_photo(source: Path, output: Path, enhance: Callable[[Packed], Packed], compare: bool = False) -> Outcome:
-    photo, notes = read_photo(source), []
-    kind = PHOTOS[suffix(output)]
-    if suffix(source) == suffix(output):  # a wrongly named file keeps its real format too
-        kind = str(photo.header.format).replace("MPO", "JPEG")
+def _avoid_no_data(before: np.ndarray, after: np.ndarray, no_data: int) -> None:
+    """Moves by one level each sample that became the no-data value: GIS programs would show a hole there."""
+    after[(after == no_data) & (before != no_data)] = no_data - 1 if no_data else 1
 
-    def whole(frame: Packed) -> np.ndarray:
-        return frame.pixels if photo.alpha is None else np.dstack([frame.pixels, photo.alpha])
 
-    pixels = whole(enhance(replace(photo.frame, disposable=not compare)))
-    if compare:
-        pixels = side_by_side(whole(photo.frame), pixels, photo.header.getexif().get(Tag.Orientation, 1))
-    if photo.alpha is not None and kind in ("JPEG", "BMP", "PPM"):
-        pixels = np.ascontiguousarray(pixels[..., :3] if pixels.shape[2] == 4 else pixels[..., 0])
-        notes.append(f"{kind} cannot hold the alpha channel; PNG and TIFF can")
-    if pixels.dtype == np.uint16 and kind not in ("PNG", "TIFF") and (kind, pixels.ndim) != ("PPM", 2):
-        pixels = (pixels / np.float32(257) + 0.5).astype(np.uint8)
-        notes.append(f"{kind} holds 8 bits, not 16; PNG and TIFF hold both")
-    if kind in ("BMP", "PPM") and photo.header.getexif():
-        notes.append(f"{kind} cannot hold EXIF; JPEG, PNG and TIFF can")
-    output.write_bytes(encode(pixels, kind, photo.header, photo.data))
-    return Outcome(1, notes)
+def _comparison(photo: Photo, enhanced: Packed, bits: int | None) -> Photo:
+    def join(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return side_by_side(left, right, photo.header.orientation)
+
+    before = BitDepth(bits).expand(photo.frame) if enhanced.bits == 16 else photo.frame
+    frame = Packed(join(before.pixels, enhanced.pixels), rgb=True, bits=enhanced.bits)
+    alpha, bands = (None if layer is None else join(layer, layer) for layer in (photo.alpha, photo.bands))
+    return replace(photo, frame=frame, alpha=alpha, bands=bands, header=photo.header.portable().resized(*frame.size))
+
+
+def enhance_photo(
+    source: Path, output: Path, enhance: Callable[[Packed], Packed], compare: bool = False, bits: int | None = None
+) -> Outcome:
+    """`bits` is the depth that `enhance` was told, for the unenhanced half of a comparison."""
+    photo, format = read_photo(source), PHOTOS[suffix(output)]
+    header = photo.header
+    if suffix(source) == suffix(output) and header.format in PHOTOS.values():
+        format = header.format  # a wrongly named file keeps its real format
+    if photo.blank:
+        enhanced = photo.frame
+    else:
+        enhanced = enhance(replace(photo.frame, disposable=not compare and photo.no_data is None))
+        if photo.no_data is not None:
+            _avoid_no_data(photo.frame.pixels, enhanced.pixels, photo.no_data)
+    result = _comparison(photo, enhanced, bits) if compare else replace(photo, frame=enhanced)
+    notes = write_photo(output, result, format, header)
+    if photo.blank:
+        notes.append("every pixel is transparent or has no data, so none was changed")
+    return Outcome(1, notes, photo.damage)
