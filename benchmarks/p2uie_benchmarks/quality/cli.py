@@ -64,7 +64,7 @@ def main(
     others, learned = _named(outputs or [], ["raw", "CLAHE", *enhancers]), Learned(metric or TABLE_2)
     evaluation = Evaluation(enhancers, others, learned, frames, topic, ordered, colmap, paper_protocol)
     for group in sets:
-        evaluation.others(group)
+        evaluation.other_outputs(group)  # a missing file is named before the work
     with options.progress_bars() as bar:
         results = [
             (evaluation.photos if group.photos else evaluation.clip)(group, bar(group.path.name)) for group in sets
@@ -75,7 +75,8 @@ def main(
         for result in results for name, measure in learned.metrics.items()
     ])  # fmt: skip
     notes = [f"{name} is missing: {why}" for name, why in learned.missing.items()]
-    notes += [f"The average rank is over {', '.join(learned.metrics)}."] * bool(ranks)
+    if ranks:
+        notes.append(f"The average rank is over {', '.join(learned.metrics)}.")
     for result in results:
         lines = [["", *result.figures]]
         for name in report.metrics_of(result.figures):

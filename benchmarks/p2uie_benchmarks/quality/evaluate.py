@@ -17,9 +17,10 @@ from p2uie_benchmarks.quality import features
 from p2uie_benchmarks.quality.learned import Learned
 from p2uie_benchmarks.quality.reconstruction import reconstruct
 from p2uie_benchmarks.quality.saliency import saliency
-from p2uie_benchmarks.quality.sets import Set, partners, read
+from p2uie_benchmarks.quality.sets import Set, read_clip, read_picture
 from p2uie_benchmarks.quality.underwater import uciqe, uiqm
 from p2uie_edge import Enhancer, P2uieError
+from p2uie_edge.io.pairs import partners
 from p2uie_edge.io.sampling import evenly
 from p2uie_edge.pipelines.outcome import Progress
 
@@ -42,10 +43,9 @@ WORTHWHILE = 0.03  # a smaller gain is within the noise of RANSAC
 class Result:
     name: str
     count: int
-    figures: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))  # by method, then metric
-    examples: dict[str, dict[str, np.ndarray]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )  # by name, then method
+    # Both are keyed twice: figures by method, then metric; examples by name, then method.
+    figures: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+    examples: dict[str, dict[str, np.ndarray]] = field(default_factory=lambda: defaultdict(dict))
 
     def no_help(self) -> list[str]:
         """Where a method does no better than the raw frames."""
@@ -56,10 +56,11 @@ class Result:
                 for m in FOR_SLAM
                 if m in raw and m in figures
             }
-            idle = [
+            unimproved = [
                 f"{m} ({raw[m]:.4g} to {figures[m]:.4g})" for m, gain in gains.items() if gain <= WORTHWHILE * raw[m]
             ]
-            lines += [f"{method} does not help with {', '.join(idle)}"] if idle and method != "raw" else []
+            if unimproved and method != "raw":
+                lines.append(f"{method} does not help with {', '.join(unimproved)}")
         return lines
 
 
@@ -105,12 +106,12 @@ class Evaluation:
             figures |= {"flicker_percent": flicker(frames)} if flicker else {}
             result.figures[method] |= figures | (reconstruct(frames) if self.colmap else {})
 
-    def others(self, group: Set) -> dict[str, Any]:
+    def other_outputs(self, group: Set) -> dict[str, Any]:
         """Each other method's files for this set. It raises if any is missing."""
         if group.photos:
-            return {name: partners(group.photos, group.home, folder, "output") for name, folder in self.outputs.items()}
+            return {name: partners(group.photos, group.root, folder, "output") for name, folder in self.outputs.items()}
         found = {
-            name: path / group.path.relative_to(group.home) if path.is_dir() else path
+            name: path / group.path.relative_to(group.root) if path.is_dir() else path
             for name, path in self.outputs.items()
         }
         for path in found.values():
@@ -119,21 +120,26 @@ class Evaluation:
         return found
 
     def photos(self, group: Set, progress: Progress) -> Result:
-        result, scores, others = Result(str(group.path), len(group.photos)), defaultdict(list), self.others(group)
+        result, scores, others = (
+            Result(str(group.path), len(group.photos)),
+            defaultdict(list),
+            self.other_outputs(group),
+        )
         shown, clips = evenly(group.photos, EXAMPLES), defaultdict[str, list[np.ndarray]](list)
         for index, photo in enumerate(group.photos):
-            raw = next(read(photo))[1]
+            raw = read_picture(photo)
             raw = cv2.resize(raw, PAPER_INPUT) if self.paper_protocol else raw
             pictures = {name: method(raw) for name, method in self._methods().items()}
             pictures |= {
-                name: cv2.resize(next(read(files[photo]))[1], raw.shape[1::-1]) for name, files in others.items()
+                name: cv2.resize(read_picture(files[photo]), raw.shape[1::-1]) for name, files in others.items()
             }
-            reference = next(read(group.references[photo]))[1] if group.references else None
+            reference = read_picture(group.references[photo]) if group.references else None
             for method, picture in pictures.items():
                 scores[method].append(self._still(picture, reference))
-                clips[method] += [picture] * (self.ordered and index < self.frames)
+                if self.ordered and index < self.frames:
+                    clips[method].append(picture)
             if index in shown:
-                result.examples[str(photo.relative_to(group.home))] = pictures
+                result.examples[str(photo.relative_to(group.root))] = pictures
             progress(index + 1, len(group.photos))
         result.figures |= {method: _means(each) for method, each in scores.items()}
         if self.ordered:
@@ -141,14 +147,14 @@ class Evaluation:
         return result
 
     def clip(self, group: Set, progress: Progress) -> Result:
-        timed = group.clip(self.frames, self.topic)
+        timed = read_clip(group.path, self.frames, self.topic)
         raw, clahe = [frame for _, frame in timed], Clahe()
         clips = {"raw": raw, "CLAHE": [clahe(frame) for frame in raw]}
         for name, enhancer in self.models.items():
             enhancer.reset()
             clips[name] = [enhancer(frame, time) for time, frame in timed]
-        for name, path in self.others(group).items():
-            clips[name] = [cv2.resize(frame, raw[0].shape[1::-1]) for _, frame in group.clip(self.frames, None, path)]
+        for name, path in self.other_outputs(group).items():
+            clips[name] = [cv2.resize(frame, raw[0].shape[1::-1]) for _, frame in read_clip(path, self.frames)]
             if len(clips[name]) != len(raw):
                 raise P2uieError(f"{path}: it has {len(clips[name])} frames where {group.path} has {len(raw)}")
         result = Result(str(group.path), len(raw))

@@ -34,10 +34,10 @@ def matched(first: Any, second: Any, norm: int) -> np.ndarray:
 
 def still_features(picture: np.ndarray) -> dict[str, float]:
     """Section 4.4 of the paper. A match against the turned copy counts if it lands within 2 pixels."""
-    sift, plain = cv2.SIFT.create(), grey(picture)
-    upright, turned = (sift.detectAndCompute(view, None) for view in (plain, cv2.rotate(plain, cv2.ROTATE_180)))
-    misses = np.linalg.norm(matched(upright, turned, cv2.NORM_L2).sum(axis=1) - np.array(plain.shape[::-1]) + 1, axis=1)
-    edges = 100 * float((cv2.Canny(plain, 100, 200) > 0).mean())
+    sift, luma = cv2.SIFT.create(), grey(picture)
+    upright, turned = (sift.detectAndCompute(view, None) for view in (luma, cv2.rotate(luma, cv2.ROTATE_180)))
+    misses = np.linalg.norm(matched(upright, turned, cv2.NORM_L2).sum(axis=1) - np.array(luma.shape[::-1]) + 1, axis=1)
+    edges = 100 * float((cv2.Canny(luma, 100, 200) > 0).mean())
     return {"sift_features": len(upright[0]), "turned_matches": int((misses < 2).sum()), "edge_percent": edges}
 
 
@@ -66,8 +66,8 @@ class Flicker:
     def __init__(self, raw: list[np.ndarray]) -> None:
         small = [grey(cv2.resize(frame, self.SIZE, interpolation=cv2.INTER_AREA)) for frame in raw]
         flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-        home = np.dstack(np.meshgrid(*map(np.arange, self.SIZE))).astype(np.float32)
-        self._sources = [home + flow.calc(small[i], small[i - 1], None) for i in range(1, len(small))]  # type: ignore[call-overload]
+        pixel_grid = np.dstack(np.meshgrid(*map(np.arange, self.SIZE))).astype(np.float32)
+        self._sources = [pixel_grid + flow.calc(small[i], small[i - 1], None) for i in range(1, len(small))]  # type: ignore[call-overload]
 
     def __call__(self, frames: list[np.ndarray]) -> float:
         def blur(picture: np.ndarray, sigma: float) -> np.ndarray:

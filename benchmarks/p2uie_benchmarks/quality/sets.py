@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -11,9 +10,10 @@ import cv2
 import numpy as np
 
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.frames import as_picture
+from p2uie_edge.frames import Frame, as_picture
 from p2uie_edge.io.files import find_photos, kind_of
-from p2uie_edge.io.sampling import footage_in, frames_of
+from p2uie_edge.io.pairs import partners
+from p2uie_edge.io.sampling import all_frames, footage_in
 
 LONGEST = 1024  # pixels a side; larger pictures are shrunk before any method sees them
 # The folders of inputs and references: LSUI, UIEB, EUVP's three, and the plain names.
@@ -27,49 +27,38 @@ LAYOUTS = [
 ]
 
 
-def read(path: Path, topic: str | None = None) -> Iterator[tuple[float, np.ndarray]]:
-    for _, time, frame in frames_of(path, None, topic):
-        yield time, cv2.cvtColor(as_picture(frame, LONGEST), cv2.COLOR_RGB2BGR)
+def _bgr(frame: Frame) -> np.ndarray:
+    return cv2.cvtColor(as_picture(frame, LONGEST), cv2.COLOR_RGB2BGR)
 
 
-def partners(photos: list[Path], home: Path, folder: Path, what: str) -> dict[Path, Path]:
-    """For each photo, the file of the same name in `folder`, whatever its extension."""
-    by_name: dict[Path, list[Path]] = {}
-    for path in find_photos(folder):
-        by_name.setdefault(path.relative_to(folder).with_suffix(""), []).append(path)
-    found = {}
-    for photo in photos:
-        candidates = by_name.get(photo.relative_to(home).with_suffix(""), [])
-        candidates = [path for path in candidates if path.name == photo.name] or candidates
-        if len(candidates) != 1:
-            raise P2uieError(f"{photo}: {folder} has {'more than one' if candidates else 'no'} {what} of this name")
-        found[photo] = candidates[0]
-    return found
+def read_picture(photo: Path) -> np.ndarray:
+    return _bgr(next(all_frames([photo])).frame)
+
+
+def read_clip(path: Path, count: int, topic: str | None = None) -> list[tuple[float, np.ndarray]]:
+    """The first `count` frames, each after its time in seconds."""
+    return [(sample.time, _bgr(sample.frame)) for sample in islice(all_frames([path], topic), count)]
 
 
 @dataclass
 class Set:
     path: Path
-    home: Path
+    root: Path  # the folder that names are relative to
     photos: list[Path] = field(default_factory=list)  # empty for a video or bag
     references: dict[Path, Path] = field(default_factory=dict)
-
-    def clip(self, count: int, topic: str | None, other: Path | None = None) -> list[tuple[float, np.ndarray]]:
-        return list(islice(read(other or self.path, topic), count))
 
 
 def find_sets(path: Path, references: Path | None) -> list[Set]:
     footage = footage_in([path])
-    home = path if path.is_dir() and not kind_of(path) else path.parent
-    for raw, truth in LAYOUTS if not references and home == path else ():
+    root = path if path.is_dir() and not kind_of(path) else path.parent
+    for raw, truth in LAYOUTS if not references and root == path else ():
         if (path / raw).is_dir() and (path / truth).is_dir():
-            home, references, footage = path / raw, path / truth, footage_in([path / raw])
+            root, references, footage = path / raw, path / truth, footage_in([path / raw])
     photos = [file for file in footage if kind_of(file) == "photo"]
     if references and not photos:
         raise P2uieError(f"{path}: references are for photos, and it has none")
-    matched = partners(photos, home, references, "reference") if references else {}
-    if references and home.parent == references.parent and len(photos) > 1:
-        partners(find_photos(references), references, home, "photo")
-    return [Set(path, home, photos, matched)] * bool(photos) + [
-        Set(file, home) for file in footage if kind_of(file) != "photo"
-    ]
+    matched = partners(photos, root, references, "reference") if references else {}
+    if references and root.parent == references.parent and len(photos) > 1:
+        partners(find_photos(references), references, root, "photo")
+    clips = [Set(file, root) for file in footage if kind_of(file) != "photo"]
+    return [Set(path, root, photos, matched), *clips] if photos else clips

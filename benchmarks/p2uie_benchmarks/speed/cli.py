@@ -27,6 +27,7 @@ def main(
     ] = None,
     peer: Annotated[list[Path] | None, Option(help="An image-to-image ONNX model to time as well.")] = None,
     footage: Annotated[Path | None, Option(help="Your own video, bag or photos. Default: the demo clip.")] = None,
+    topic: options.Topic = None,
     seconds: Annotated[float | None, Option(min=0.05, max=2000, help="Measure for longer than a quick look.")] = None,
     threads: options.Threads = None,
     json_file: Annotated[Path | None, Option("--json", help="Also write the rows, hardware and versions here.")] = None,
@@ -34,24 +35,15 @@ def main(
 ) -> None:
     """Time each interface beside its baseline, in one run."""
     from p2uie_benchmarks import machine
-    from p2uie_benchmarks.speed import diffusion, files, frames, live, rows
-    from p2uie_benchmarks.speed.setup import Setup, Subject
+    from p2uie_benchmarks.speed import commands, latency, library, rows, table9
+    from p2uie_benchmarks.speed.workload import Subject, Workload
     from p2uie_edge.models.resolve import resolve
 
-    runs = (
-        frames.python,
-        diffusion.network,
-        frames.busy,
-        files.photo,
-        files.folder,
-        files.video,
-        files.bag,
-        live.stream,
-        live.ros,
-    )
-    benchmarks = {run.__name__: run for run in runs}
+    runs = library.python, table9.network, library.busy, latency.stream, latency.ros
+    file_runs = commands.photo, commands.folder, commands.video, commands.bag
+    benchmarks = {run.__name__: run for run in (*runs, *file_runs)}
     if unknown := set(interface or ()) - set(benchmarks):
-        raise P2uieError(f"{unknown.pop()}: an interface is one of {', '.join(benchmarks)}")
+        raise P2uieError(f"{unknown.pop()}: an interface is one of {', '.join(QUICK + LIVE)}")
     if json_file:
         options.check_new(json_file, ".json", overwrite)
     sizes = [
@@ -65,9 +57,9 @@ def main(
     about, results = machine.describe(), list[rows.Row]()
     print(f"{about['board'] or about['cpu']}, {about['cores']} cores, {about['gpu'] or 'no GPU'}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        setup = Setup(subjects, footage or DEMO_CLIP, sizes, seconds, Path(scratch), peer or [])
+        workload = Workload(subjects, footage or DEMO_CLIP, topic, sizes, seconds, Path(scratch), peer or [])
         for name in dict.fromkeys(interface or (QUICK[:2] if slow else QUICK)):
-            results += benchmarks[name](setup)
+            results += benchmarks[name](workload)
     print(rows.table(results))
     print("A dash is not measured. A row's baseline is the one above it that has no ratio.")
     if json_file:

@@ -1,4 +1,4 @@
-"""Baselines that do everything but enhance: `python -m p2uie_benchmarks.speed.plain KIND INPUT OUTPUT`."""
+"""Baselines that do everything but enhance: `python -m p2uie_benchmarks.speed.plain KIND OUTPUT INPUT`."""
 
 from __future__ import annotations
 
@@ -7,22 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
-def photo(source: str, output: str) -> None:
+def photo(output: str, source: str) -> None:
     """With the product's own codec, which is faster than Pillow's and OpenCV's."""
     import imagecodecs
 
     Path(output).write_bytes(imagecodecs.jpeg8_encode(imagecodecs.jpeg8_decode(Path(source).read_bytes()), 95))
 
 
-def folder(source: str, output: str) -> None:
+def folder(output: str, source: str) -> None:
     from p2uie_edge.threads import cores
 
     Path(output).mkdir(exist_ok=True)
     with ThreadPoolExecutor(cores()) as pool:
-        list(pool.map(lambda path: photo(str(path), f"{output}/{path.name}"), Path(source).iterdir()))
+        list(pool.map(lambda path: photo(f"{output}/{path.name}", str(path)), Path(source).iterdir()))
 
 
-def video(source: str, output: str) -> None:
+def video(output: str, source: str) -> None:
     import av
 
     with av.open(source) as reader, av.open(output, "w") as writer:
@@ -36,7 +36,7 @@ def video(source: str, output: str) -> None:
         writer.mux(new.encode())
 
 
-def bag(source: str, output: str) -> None:
+def bag(output: str, source: str) -> None:
     """Writes every image twice, as adding a topic does."""
     from rosbags.rosbag2 import Reader, StoragePlugin, Writer
 
@@ -50,14 +50,14 @@ def bag(source: str, output: str) -> None:
                 writer.write(topic, time, data)
 
 
-def stream(source: str, output: str) -> None:
+def stream(output: str, source: str) -> None:
     from p2uie_edge.io.streams import Sink, Source
     from p2uie_edge.pipelines.live import relay
 
     relay(Source(source), Sink(output, None, False), lambda timed: timed, None)
 
 
-def ros(source: str, output: str) -> None:
+def ros(output: str, source: str) -> None:
     import rclpy
     from sensor_msgs.msg import Image
 

@@ -13,20 +13,14 @@ _COLUMNS = {
     "mean_ms": "mean ms", "p50_ms": "p50", "p99_ms": "p99", "hz": "Hz", "cpu_ms": "CPU ms", "host_mb": "host MB",
     "times_baseline_speed": "× baseline",
 }  # fmt: skip
-_UNSHOWN = {*_COLUMNS, "width", "height", "p95_ms", "baseline"}
+_NOT_UNDER_ALSO = {*_COLUMNS, "width", "height", "p95_ms", "baseline"}
 
 
 def row(interface: str, model: str, size: tuple[int, int], seconds: Sequence[float], **more: Any) -> Row:
     ms = np.array(seconds) * 1e3
     spread = {f"p{p}_ms": round(float(np.percentile(ms, p)), 3) for p in (50, 95, 99)}
-    about = {
-        "interface": interface,
-        "model": model,
-        "backend": None,
-        "precision": None,
-        "width": size[0],
-        "height": size[1],
-    }
+    about: Row = {"interface": interface, "model": model, "backend": None, "precision": None}
+    about |= {"width": size[0], "height": size[1]}
     return about | {"mean_ms": round(float(ms.mean()), 3), **spread, "hz": round(1e3 / float(ms.mean()), 2)} | more
 
 
@@ -41,14 +35,14 @@ def against(baseline: Row, rows: list[Row]) -> list[Row]:
 
 def table(rows: list[Row]) -> str:
     def cell(value: Any) -> str:
-        return (
-            "-" if value is None else f"{value:.{2 if value < 100 else 0}f}" if isinstance(value, float) else str(value)
-        )
+        if isinstance(value, float):
+            return f"{value:.2f}" if value < 100 else f"{value:.0f}"
+        return "-" if value is None else str(value)
 
     lines = [[*_COLUMNS.values(), "also"]]
     for entry in rows:
         also = ", ".join(
-            f"{key} {cell(value)}" for key, value in entry.items() if key not in _UNSHOWN and value is not None
+            f"{key} {cell(value)}" for key, value in entry.items() if key not in _NOT_UNDER_ALSO and value is not None
         )
         lines.append(
             [*(cell((entry | {"size": f"{entry['width']}x{entry['height']}"}).get(key)) for key in _COLUMNS), also]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from p2uie_benchmarks.speed.frames import take_turns
 from p2uie_benchmarks.speed.rows import Row, against, row
-from p2uie_benchmarks.speed.setup import Setup
+from p2uie_benchmarks.speed.timing import Method, take_turns
+from p2uie_benchmarks.speed.workload import Workload
 from p2uie_edge import P2uieError
 from p2uie_edge.backends import open_runner
 from p2uie_edge.backends.tensorrt.cuda import Gpu
@@ -18,6 +19,12 @@ from p2uie_edge.frames import Packed
 from p2uie_edge.models.resolve import resolve
 
 TABLE_9 = 256, 256
+
+
+class Entry(NamedTuple):
+    name: str
+    run: Method
+    columns: dict[str, Any]
 
 
 def _gpu_megabytes() -> float | None:
@@ -30,12 +37,12 @@ def _gpu_megabytes() -> float | None:
     return None
 
 
-def _grown(before: float | None) -> float | None:
+def _gpu_growth(before: float | None) -> float | None:
     after = _gpu_megabytes()
     return None if before is None or after is None else round(after - before)
 
 
-def _plain(folder: Any, image: np.ndarray) -> tuple[Any, dict[str, Any]]:
+def _plain(folder: Path | None, image: np.ndarray) -> Entry:
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
@@ -45,34 +52,39 @@ def _plain(folder: Any, image: np.ndarray) -> tuple[Any, dict[str, Any]]:
     pipeline = PlainPipeline(folder)
     with FlopCounterMode(display=False) as counter:
         pipeline(torch.from_numpy(image))
-    return lambda image: pipeline(torch.from_numpy(image)), {
+    columns = {
         "backend": "torch",
         "precision": "fp16" if pipeline.device == "cuda" else "fp32",
         "parameters_m": round(
             sum(n.num_parameters() for n in (pipeline.checkpoint.unet, pipeline.checkpoint.vae)) / 1e6, 2
         ),
         "multiply_adds_g": round(counter.get_total_flops() / 2e9, 2),  # what Table 9 calls FLOPs
-        "gpu_mb": _grown(before),
+        "gpu_mb": _gpu_growth(before),
     }
+    return Entry("plain diffusers", lambda image: pipeline(torch.from_numpy(image)), columns)
 
 
-def network(setup: Setup) -> Iterator[Row]:
+def network(workload: Workload) -> Iterator[Row]:
     """The baseline needs a checkpoint among the models; bundles are compared with the first one."""
-    models = [(subject, model) for subject in setup.subjects if (model := resolve(subject.model)).kind == "diffusion"]
-    sizes = {(m.bundle.width, m.bundle.height) for _, m in models if m.bundle} or {TABLE_9 for _ in models}
+    models = [
+        (subject, model) for subject in workload.subjects if (model := resolve(subject.model)).kind == "diffusion"
+    ]
+    checkpoints = [model for _, model in models if not model.bundle]
+    sizes = {(m.bundle.width, m.bundle.height) for _, m in models if m.bundle} or {TABLE_9 for _ in checkpoints}
     for size in sorted(sizes):
-        picture = Packed(setup.frames(size, 1)[0]).thumbnail(*size)
+        picture = Packed(workload.frames(size, 1)[0]).thumbnail(*size)
         image = np.ascontiguousarray(picture.transpose(2, 0, 1)[None])
-        entries = [("plain diffusers", *_plain(m.folder, image)) for _, m in [p for p in models if not p[1].bundle][:1]]
+        entries = [_plain(checkpoints[0].folder, image)] if checkpoints else []
         for subject, model in models:
             if not model.bundle or (model.bundle.width, model.bundle.height) == size:
                 before = _gpu_megabytes()
                 runner = open_runner(model, subject.backend, size, subject.threads)
                 runner.run(image)
-                entries.append((subject.model, runner.run, subject.labels(runner.name) | {"gpu_mb": _grown(before)}))
-        results = take_turns([run for _, run, _ in entries], [image], setup.seconds or 3)
+                columns = subject.labels(runner.name) | {"gpu_mb": _gpu_growth(before)}
+                entries.append(Entry(subject.model, runner.run, columns))
+        timings = take_turns([entry.run for entry in entries], [image], workload.seconds or 3)
         rows = [
-            row("network", name, size, t, **more, **labels)
-            for (name, _, labels), (t, more) in zip(entries, results, strict=True)
+            row("network", entry.name, size, timing.seconds, **timing.columns(), **entry.columns)
+            for entry, timing in zip(entries, timings, strict=True)
         ]
-        yield from against(rows[0], rows[1:]) if entries[0][0] == "plain diffusers" else rows
+        yield from against(rows[0], rows[1:]) if checkpoints else rows

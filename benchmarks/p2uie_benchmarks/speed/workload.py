@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from p2uie_benchmarks.machine import peak_megabytes
 from p2uie_edge import Enhancer, P2uieError
 from p2uie_edge.frames import as_picture
-from p2uie_edge.io.sampling import footage_in, frames_of
+from p2uie_edge.io.sampling import all_frames
 from p2uie_edge.models.resolve import resolve
 
 FRAMES = 24
@@ -43,19 +43,15 @@ class Subject:
         return {"backend": backend, "precision": "fp16" if half else "fp32"}
 
     def options(self) -> list[str]:
-        return [
-            "--model",
-            self.model,
-            "--backend",
-            self.backend,
-            *["--threads", str(self.threads)] * bool(self.threads),
-        ]
+        threads = ["--threads", str(self.threads)] if self.threads else []
+        return ["--model", self.model, "--backend", self.backend, *threads]
 
 
 @dataclass
-class Setup:
+class Workload:
     subjects: list[Subject]
     footage: Path
+    topic: str | None  # the camera, if the footage is a bag with several
     sizes: list[tuple[int, int]]
     seconds: float | None  # for each measurement, where the user has said
     scratch: Path
@@ -63,16 +59,22 @@ class Setup:
 
     def frames(self, size: tuple[int, int], count: int = FRAMES) -> list[np.ndarray]:
         """BGR frames of the footage that play forward and back, so that they loop with no cut."""
-        source = (frame for path in footage_in([self.footage]) for _, _, frame in frames_of(path))
         frames = [
-            cv2.resize(as_picture(frame)[..., ::-1], size, interpolation=cv2.INTER_CUBIC)
-            for frame in islice(source, count)
+            cv2.resize(as_picture(sample.frame)[..., ::-1], size, interpolation=cv2.INTER_CUBIC)
+            for sample in islice(all_frames([self.footage], self.topic), count)
         ]
+        if not frames:
+            raise P2uieError(f"{self.footage}: it has no frame that can be read")
         return frames + frames[::-1]
 
 
-def run_python(*arguments: object) -> tuple[float, float | None]:
-    """Seconds and peak megabytes of a fresh process."""
+class Usage(NamedTuple):
+    seconds: float
+    peak_mb: float | None
+
+
+def run_python(*arguments: object) -> Usage:
+    """Runs a fresh process to its end."""
     started, peak = time.perf_counter(), None
     with subprocess.Popen(
         [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
@@ -82,4 +84,4 @@ def run_python(*arguments: object) -> tuple[float, float | None]:
             time.sleep(0.005)
         if child.returncode and child.stderr:
             raise P2uieError(f"a timed command failed: {child.stderr.read().decode().strip().splitlines()[-1:]}")
-    return time.perf_counter() - started, peak
+    return Usage(time.perf_counter() - started, peak)
