@@ -1,16 +1,21 @@
 """That the benchmarks measure and report rightly. How fast anything is, no test says."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+import time
 
 import cv2
 import numpy as np
 import onnx
 import pytest
 from helpers import P2UIE, dive, isolated, p2uie, read_frames, tool
+from network_watch import p2uie_in_private, watch
+from rosbags.rosbag2 import Writer
+from rosbags.typesys import Stores, get_typestore
 
 from p2uie_benchmarks import machine
 from p2uie_benchmarks.baselines import Peer
@@ -19,6 +24,8 @@ from p2uie_benchmarks.quality.learned import average_rank
 from p2uie_benchmarks.quality.saliency import saliency
 from p2uie_benchmarks.quality.sets import LAYOUTS, find_sets
 from p2uie_benchmarks.quality.underwater import uciqe, uiqm
+from p2uie_benchmarks.speed import latency
+from p2uie_benchmarks.speed.workload import Workload
 from p2uie_edge import P2uieError
 
 
@@ -28,7 +35,7 @@ def peer(path, shape="1, 3, h, w", body="Sqrt(x)"):
     return path
 
 
-def test_bench_covers_every_file_interface_with_no_torch(tmp_path):
+def test_bench_covers_every_file_interface_with_no_torch_or_network(tmp_path):
     (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
     options = (
         "--size",
@@ -40,7 +47,7 @@ def test_bench_covers_every_file_interface_with_no_torch(tmp_path):
         "--json",
         tmp_path / "a.json",
     )
-    table = p2uie("bench", *options, env={"PYTHONPATH": str(tmp_path)}).stdout
+    table = p2uie_in_private("bench", *options, env={"PYTHONPATH": str(tmp_path)})
     result = json.loads((tmp_path / "a.json").read_text())
     ours = {row["interface"]: row for row in result["rows"] if row["model"] == "lite"}
     assert list(ours) == ["python", "busy", "photo", "folder", "video", "bag"]
@@ -79,8 +86,40 @@ def test_bench_follows_frames_through_a_stream(tmp_path):
     options = "--interface", "stream", "--size", "320x180", "--seconds", 1, "--json", tmp_path / "a.json"
     subprocess.run(isolated([*P2UIE, "bench", *options]), check=True)
     rows = json.loads((tmp_path / "a.json").read_text())["rows"]
-    assert [(row["model"], row["hz"] + row["lost"]) for row in rows] == [("plain relay", 30), ("lite", 30)]
-    assert all(row["back_after_drop_ms"] > 0 for row in rows)
+    assert [row["model"] for row in rows] == ["plain relay", "lite"]
+    for row in rows:
+        assert row["lost"] < 15  # of 30: their numbers survive coding and enhancing
+        assert 0 < row["p50_ms"] < 3000  # a misread number would be matched with a frame of the warm-up, or a later one
+        assert row["back_after_drop_ms"] > 0
+
+
+def test_latency_and_loss_are_counted_after_the_warm_up(monkeypatch):
+    monkeypatch.setattr(latency, "WARM_UP", 1)
+    arrived, sent = {}, []
+
+    def send(index):
+        """Nothing comes back in the warm-up. Then every third frame is lost, and the rest take 10 s, later 20 s."""
+        sent.append(time.perf_counter())
+        if index >= 30 and index % 3:
+            arrived[index] = sent[-1] + (10 if index < 45 else 20)
+
+    latencies, figures = latency._measure_latency(send, arrived, 1, os.getpid())
+    assert (len(latencies), figures["hz"], figures["lost"]) == (20, 20, 10)
+    assert [figures["first_half_p50_ms"], figures["second_half_p50_ms"]] == pytest.approx([10_000, 20_000], abs=500)
+    assert sent[60] - sent[0] > 1.5  # paced as a camera, not all at once
+
+
+def test_bench_takes_its_frames_from_the_named_camera(tmp_path):
+    store, kind = get_typestore(Stores.ROS2_HUMBLE), "sensor_msgs/msg/Image"
+    header = store.types["std_msgs/msg/Header"](store.types["builtin_interfaces/msg/Time"](1, 0), "camera")
+    with Writer(tmp_path / "bag", version=8) as writer:
+        for topic, level in ("/front", 50), ("/down", 200):
+            image = store.types[kind](header, 16, 16, "bgr8", 0, 48, np.full(16 * 48, level, np.uint8))
+            writer.write(writer.add_connection(topic, kind, typestore=store), 1, store.serialize_cdr(image, kind))
+    options = "--footage", tmp_path / "bag", "--interface", "python", "--size", "256x144", "--seconds", 0.05
+    assert "/down" in p2uie("bench", *options, code=1).stderr
+    assert "CLAHE" in p2uie("bench", *options, "--topic", "/down").stdout
+    assert np.mean(Workload([], tmp_path / "bag", "/down", [], None, tmp_path).frames((32, 32))) == 200
 
 
 @pytest.mark.parametrize(("shape", "body"), [("1, h, w, 3", "Sqrt(x)"), ("1, 3, h, w", "GlobalMaxPool(x)")])
@@ -183,7 +222,7 @@ def test_the_report_in_a_real_browser(tmp_path):
 def test_real_footage_is_reconstructed(tmp_path, data):
     for index, frame in enumerate(read_frames(data / "dev/clips/coral_reef_1080p.mp4", 180)[::20]):
         put(tmp_path / f"survey/{index}.png", cv2.resize(frame, (480, 270), interpolation=cv2.INTER_AREA))
-    output = p2uie("evaluate", "survey", "--ordered", "--json", "a.json", cwd=tmp_path).stdout
+    output = p2uie_in_private("evaluate", "survey", "--ordered", "--json", "a.json", cwd=tmp_path)
     for figures in json.loads((tmp_path / "a.json").read_text())["sets"]["survey"].values():
         assert figures["registered"] >= 4
         assert figures["points"] > 100
@@ -196,6 +235,30 @@ def test_a_turbid_video_gains_inliers(tmp_path, data):
     (figures,) = json.loads((tmp_path / "a.json").read_text())["sets"].values()
     assert figures["lite"]["orb_sensitive_inliers"] > 1.3 * figures["raw"]["orb_sensitive_inliers"]
     assert figures["lite"]["flicker_percent"] < figures["CLAHE"]["flicker_percent"]
+
+
+def test_the_watch_sees_a_connection_and_a_file():
+    code = "import socket; own = socket.create_server(('127.0.0.1', 0)); socket.create_connection(own.getsockname())"
+    _, attempts, files = watch(["sh", "-c", 'touch ~/id && "$0" -c "$1"', sys.executable, code])
+    assert (len(attempts), files) == (1, ["id"])
+
+
+def test_enhance_stays_off_the_network(tmp_path):
+    put(tmp_path / "a.jpg", dive())
+    p2uie_in_private("enhance", "a.jpg", "-o", "b.jpg", cwd=tmp_path)
+    assert (tmp_path / "b.jpg").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "downloads"),
+    [([], []), (["--metric", "niqe"], ["niqe"]), (["--paper-protocol"], ["musiq", "paq2piq", "uranker"])],
+)
+def test_evaluate_downloads_only_the_metrics_that_were_named(tmp_path, options, downloads):
+    """pyiqa downloads a metric's weights as it creates the metric. This one says what it was asked for."""
+    (tmp_path / "pyiqa.py").write_text("def create_metric(name):\n    print('download', name)\n    raise OSError('no')")
+    put(tmp_path / "set/a.png", np.full((64, 64, 3), (120, 90, 30), np.uint8))
+    output = p2uie_in_private("evaluate", "set", *options, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    assert re.findall(r"^download (\w+)", output, re.MULTILINE) == downloads
 
 
 def test_an_empty_folder_is_named(tmp_path):

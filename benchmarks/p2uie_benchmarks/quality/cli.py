@@ -31,8 +31,17 @@ def main(
     render: Annotated[str, Option(help="guided or direct, for diffusion models.")] = "guided",
     outputs: Annotated[list[str] | None, Option(help="NAME=FOLDER of another method's results.")] = None,
     references: Annotated[Path | None, Option(help="LSUI, UIEB and EUVP folders are recognised without it.")] = None,
-    metric: Annotated[list[str] | None, Option(help="pyiqa metrics. Default: musiq, paq2piq and uranker.")] = None,
-    paper_protocol: Annotated[bool, Option("--paper-protocol", help="Enhance photos at 1024x1024.")] = False,
+    metric: Annotated[
+        list[str] | None,
+        Option(help="A pyiqa metric, such as musiq, paq2piq or uranker; repeat it for several. It is downloaded."),
+    ] = None,
+    paper_protocol: Annotated[
+        bool,
+        Option(
+            "--paper-protocol",
+            help="Enhance photos at 1024x1024. With no --metric, download and score musiq, paq2piq and uranker.",
+        ),
+    ] = False,
     ordered: Annotated[bool, Option("--ordered", help="A folder's photos overlap, in name order.")] = False,
     colmap: Annotated[bool, Option(help="Reconstruct each sequence with COLMAP.")] = True,
     frames: Annotated[int, Option(min=2, max=1000, help="How many frames of each sequence to use.")] = 90,
@@ -61,7 +70,8 @@ def main(
         source = resolve(name)
         size = PAPER_INPUT if paper_protocol and source.kind != "lite" and not source.bundle else None
         enhancers[name] = Enhancer(name, render="guided" if source.kind == "lite" else render, size=size)
-    others, learned = _named(outputs or [], ["raw", "CLAHE", *enhancers]), Learned(metric or TABLE_2)
+    others = _named(outputs or [], ["raw", "CLAHE", *enhancers])
+    learned = Learned(metric or (TABLE_2 if paper_protocol else ()))  # nothing is downloaded unasked
     evaluation = Evaluation(enhancers, others, learned, frames, topic, ordered, colmap, paper_protocol)
     for group in sets:
         evaluation.other_outputs(group)  # a missing file is named before the work
@@ -77,6 +87,8 @@ def main(
     notes = [f"{name} is missing: {why}" for name, why in learned.missing.items()]
     if ranks:
         notes.append(f"The average rank is over {', '.join(learned.metrics)}.")
+    elif not learned.missing:
+        notes.append(f"To download and score the learned metrics, add --metric {' --metric '.join(TABLE_2)}")
     for result in results:
         lines = [["", *result.figures]]
         for name in report.metrics_of(result.figures):
