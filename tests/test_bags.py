@@ -1,4 +1,4 @@
-"""Bags are written and read back with rosbags' own writers and readers."""
+"""What a rewritten bag keeps, adds and names."""
 
 import os
 import shutil
@@ -8,97 +8,14 @@ import cv2
 import numpy as np
 import pytest
 import yaml
+import zstandard
+from bag_helpers import FRAMES, KINDS, contents, plain, record, run
 from helpers import difference, dive, enhance
-from rosbags import interfaces, rosbag1, rosbag2
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from mcap.reader import make_reader
+from mcap.writer import Writer
 
-from p2uie_edge.io.sampling import frames_of
-
-FRAMES, START = 12, 1_700_000_000_123_456_789
-KINDS = ["mcap", "sqlite3", "ros1"]
-FOREVER = interfaces.QosTime(0, 0)
-BEST_EFFORT = interfaces.Qos(
-    interfaces.QosHistory.KEEP_LAST, 5, interfaces.QosReliability.BEST_EFFORT, interfaces.QosDurability.VOLATILE,
-    FOREVER, FOREVER, interfaces.QosLiveliness.AUTOMATIC, FOREVER, False,
-)  # fmt: skip
-
-
-def record(path, kind, cameras=("/cam/image_raw",), frames=range(FRAMES), version=8, compression=None, bad=None):
-    ros1 = kind == "ros1"
-    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
-    store.register(get_types_from_msg("float64 metres", "rov_msgs/msg/Depth"))
-    types, path = store.types, path.with_suffix(".bag" if ros1 else "")
-    writer = (
-        rosbag1.Writer(path)
-        if ros1
-        else rosbag2.Writer(path, version=version, storage_plugin=rosbag2.StoragePlugin[kind.upper()])
-    )
-    if compression:
-        writer.set_compression(
-            *(
-                [writer.CompressionFormat[compression]]
-                if ros1
-                else [rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD]
-            )
-        )
-    connections = {}
-
-    def write(topic, time, message):
-        if topic not in connections:
-            extra = {"latching": 1} if ros1 else {"offered_qos_profiles": [BEST_EFFORT]}
-            connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store, **extra)
-        writer.write(
-            connections[topic],
-            time,
-            (store.serialize_ros1 if ros1 else store.serialize_cdr)(message, message.__msgtype__),
-        )
-
-    with writer:
-        for index in frames:
-            time = START + index * 33_333_333
-            stamp = types["builtin_interfaces/msg/Time"](*divmod(time - 5_000_000, 10**9))
-            header = types["std_msgs/msg/Header"](*[index] * ros1, stamp, "optical")
-            write("/depth", time, types["rov_msgs/msg/Depth"](index / 2))
-            for camera in cameras:
-                pixels = dive(index=index)
-                if camera.endswith("compressed"):
-                    write(
-                        camera,
-                        time + 1,
-                        types["sensor_msgs/msg/CompressedImage"](
-                            header, "jpeg", cv2.imencode(".jpg", pixels)[1].ravel()
-                        ),
-                    )
-                else:
-                    data = pixels.ravel()[: 99 if index == bad else None]
-                    write(camera, time + 1, types["sensor_msgs/msg/Image"](header, 90, 160, "bgr8", 0, 480, data))
-                roi = types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
-                info = types["sensor_msgs/msg/CameraInfo"](
-                    header, 90, 160, "plumb_bob", np.zeros(5), np.ones(9), np.ones(9), np.ones(12), 0, 0, roi
-                )
-                write(f"/{camera.split('/')[1]}/camera_info", time + 2, info)
-    return path
-
-
-def contents(path):
-    """Each topic's connection details, and its messages as time, bytes and value."""
-    with AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
-        topics = {c.topic: ((c.msgtype, c.msgdef, c.digest, c.ext), []) for c in reader.connections}
-        for connection, time, data in reader.messages():
-            topics[connection.topic][1].append((time, bytes(data), reader.deserialize(data, connection.msgtype)))
-        assert reader.message_count == sum(len(messages) for _, messages in topics.values())
-    return topics
-
-
-def plain(topic):
-    return topic[0], [message[:2] for message in topic[1]]
-
-
-def run(source, code=0, **options):
-    output = source.with_stem("out")
-    assert enhance(source, output=output, **options) == code
-    return output
+from p2uie_edge.io.sampling import sample_frames
+from p2uie_edge.pipelines.bag import BagOptions, enhance_bag
 
 
 @pytest.mark.parametrize(
@@ -127,7 +44,7 @@ def test_everything_is_kept_and_the_enhanced_topic_is_added(tmp_path, enhancer, 
     if kind != "ros1":
         assert f"version: {options.get('version', 8)}" in (output / "metadata.yaml").read_text()
         assert after["/cam/enhanced/image"][0][3].offered_qos_profiles[0].reliability.name == "RELIABLE"
-    assert len(list(frames_of(source, 4))) == 4
+    assert len(list(sample_frames([source], 4))) == 4
 
 
 def test_compressed_frames_and_only_the_new_topics(tmp_path):
@@ -212,3 +129,94 @@ def test_a_bag_is_never_written_over_itself_or_its_parent(tmp_path):
     for output in source, tmp_path, source / "inside":
         assert enhance(source, output=output, overwrite=True) == 1
     assert {path: path.read_bytes() for path in source.iterdir()} == before
+
+
+def test_other_files_and_folders_are_kept_and_the_rest_is_named(tmp_path, capsys):
+    source = record(tmp_path / "dive", "mcap")
+    (source / "calibration/left").mkdir(parents=True)
+    kept = ["notes.txt", "dive.mcap.md5", ".pilot", "calibration/left/ost.yaml"]
+    for name in kept:
+        (source / name).write_text(name)
+    (source / "site").symlink_to("..")
+    (source / "gone").symlink_to("nowhere")
+    os.mkfifo(source / "pipe")
+    output = run(source)
+    assert [(output / name).read_text() for name in kept] == kept
+    assert (output / "site").resolve() == tmp_path
+    notes = capsys.readouterr().out
+    assert "left out gone (" in notes
+    assert "left out pipe (" in notes
+
+
+def test_a_topic_that_only_the_metadata_lists_stays_listed(tmp_path):
+    source = record(tmp_path / "dive", "mcap")
+    metadata = yaml.safe_load((source / "metadata.yaml").read_text())
+    entries = metadata["rosbag2_bagfile_information"]["topics_with_message_count"]
+    silent = {"topic_metadata": entries[1]["topic_metadata"] | {"name": "/spare/image_raw"}, "message_count": 0}
+    entries.append(silent)
+    (source / "metadata.yaml").write_text(yaml.safe_dump(metadata))
+    written = yaml.safe_load((run(source) / "metadata.yaml").read_text())
+    assert silent in written["rosbag2_bagfile_information"]["topics_with_message_count"]
+
+
+def test_other_tables_are_kept_and_triggers_named(tmp_path, capsys):
+    source = record(tmp_path / "dive", "sqlite3")
+    database = sqlite3.connect(source / "dive.db3")
+    database.executescript(
+        """CREATE TABLE "dive log" (topic INTEGER, note TEXT); INSERT INTO "dive log" VALUES (2, 'wreck');
+        CREATE VIEW noted AS SELECT name, note FROM "dive log" JOIN topics ON id = topic;
+        CREATE TRIGGER stamp AFTER INSERT ON messages BEGIN DELETE FROM "dive log"; END;
+        ALTER TABLE messages ADD COLUMN diver TEXT; UPDATE messages SET diver = 'Ama'; PRAGMA user_version = 7"""
+    )
+    database.close()
+    database = sqlite3.connect(run(source) / "dive.db3")
+    assert database.execute("SELECT * FROM noted").fetchall() == [("/cam/image_raw", "wreck")]
+    assert database.execute("SELECT DISTINCT diver FROM messages").fetchall() == [("Ama",)]
+    assert database.execute("PRAGMA user_version").fetchone() == (7,)
+    database.close()
+    assert "left out the trigger stamp" in capsys.readouterr().out
+
+
+def test_attachments_and_metadata_are_kept_and_private_records_named(tmp_path, capsys):
+    with (record(tmp_path / "plain", "mcap") / "plain.mcap").open("rb") as file:
+        schema, channel, message = next(make_reader(file).iter_messages("/cam/image_raw"))
+    with (source := tmp_path / "dive.mcap").open("wb") as file:
+        writer = Writer(file)
+        writer.start("ros2")
+        writer.add_attachment(1, 2, "ost.yaml", "text/yaml", b"fx: 900")
+        writer.add_metadata("vehicle", {"name": "Ama"})
+        file.write(b"\x81" + (2).to_bytes(8, "little") + b"hi")
+        schema_id = writer.register_schema(schema.name, schema.encoding, schema.data)
+        writer.add_message(
+            writer.register_channel(channel.topic, "cdr", schema_id, {"lens": "4"}), 5, message.data, 4, 9
+        )
+        writer.finish()
+    with run(source).open("rb") as file:
+        reader = make_reader(file, validate_crcs=True)
+        assert [(item.name, item.data) for item in reader.iter_attachments()] == [("ost.yaml", b"fx: 900")]
+        assert [item.metadata for item in reader.iter_metadata()] == [{"name": "Ama"}]
+        found = [(c.metadata, m.publish_time, m.sequence) for _, c, m in reader.iter_messages()]
+    assert found == [({"lens": "4"}, 4, 9)] * 2
+    assert "left out private MCAP records of type 0x81" in capsys.readouterr().out
+
+
+def test_a_bag_folder_may_be_named_like_a_ros1_bag(tmp_path, enhancer):
+    source = record(tmp_path / "dive", "sqlite3").rename(tmp_path / "dive.bag")
+    assert enhance_bag(source, tmp_path / "out.bag", lambda: enhancer, BagOptions(), lambda *_: None).frames == FRAMES
+    assert len(contents((tmp_path / "out.bag").rename(tmp_path / "out"))["/cam/enhanced/image"][1]) == FRAMES
+
+
+def test_compressed_splits_are_unpacked_one_at_a_time_beside_the_result(tmp_path, enhancer):
+    (source := tmp_path / "dive").mkdir()
+    for part in range(3):
+        (file,) = record(tmp_path / f"part{part}", "sqlite3", frames=[2 * part, 2 * part + 1]).glob("*.db3")
+        (source / f"dive_{part}.db3.zstd").write_bytes(zstandard.compress(file.read_bytes()))
+    (disk := tmp_path / "disk").mkdir()
+    unpacked = set()
+
+    def look(*_):
+        unpacked.add(tuple(path.name for path in disk.glob(".*/*.db3")))
+
+    assert enhance_bag(source, disk / "out", lambda: enhancer, BagOptions(), look).frames == 6
+    assert unpacked == {("dive_0.db3",), ("dive_1.db3",), ("dive_2.db3",)}
+    assert [path.name for path in disk.iterdir()] == ["out"]

@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
+from bag_helpers import FRAMES, record
 from helpers import difference, dive, dive_frames
-from test_bags import FRAMES, record
 
 from p2uie_edge.io.files import DEMO_CLIP
 from p2uie_edge.io.sampling import all_frames, sample_frames, sample_images

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -113,20 +112,20 @@ def _video_samples(path: Path, wanted: int | None) -> Iterator[Sample]:
 
 
 def _bag_samples(path: Path, wanted: int | None, topic: str | None) -> Iterator[Sample]:
-    from p2uie_edge.io import ros_images
     from p2uie_edge.io.bags.bag import Bag
+    from p2uie_edge.io.bags.camera_topic import CameraTopic
     from p2uie_edge.io.bags.cameras import choose_cameras
 
     with closing(Bag(path)) as bag:
-        (camera,) = choose_cameras(bag, [topic] if topic else [])
-
-        def messages() -> Iterator[Any]:
-            return (m for storage in bag.storages.values() for m in bag.messages(storage) if m.topic.name == camera)
-
-        step = max(1, sum(1 for _ in messages()) // wanted) if wanted else 1
-        for index, message in enumerate(messages()):
-            if index % step == 0:
-                try:
-                    yield Sample(path, index, message.time * 1e-9, ros_images.decode(bag.unpack(message)).frame)
-                except P2uieError as error:
-                    log.warning("%s: frame %d is left out: %s", path, index, error)
+        (name,) = choose_cameras(bag, [topic] if topic else [])
+        step, camera, found = 1, CameraTopic(), False
+        if wanted:
+            step = max(1, (bag.counts[name] if bag.counts else sum(1 for _ in bag.messages(name))) // wanted)
+        for index, source in camera.frames(bag.messages(name), step):
+            found = True
+            yield Sample(path, index, source.message.time * 1e-9, source.frame)
+        cause = next(iter(camera.failures), bag.damage)
+        if not found:
+            raise P2uieError(f"{path}: no frame of {name} could be read" + (f" ({cause})" if cause else ""))
+        if cause:
+            log.warning("%s: some frames are left out (%s)", path, cause)

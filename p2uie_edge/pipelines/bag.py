@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 import re
-import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
+from p2uie_edge.bit_depth import SENSOR_DEPTHS
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.io import ros_images
-from p2uie_edge.io.bags import IMAGE, INFO, Message, Storage, Topic
+from p2uie_edge.frames import Packed
+from p2uie_edge.io.bags import Message, Topic, Writer
 from p2uie_edge.io.bags.bag import Bag
+from p2uie_edge.io.bags.camera_topic import CameraFrame, CameraTopic
 from p2uie_edge.io.bags.cameras import choose_cameras
+from p2uie_edge.io.bags.extras import copy_extras
 from p2uie_edge.io.bags.folders import BAG_METADATA
 from p2uie_edge.io.bags.metadata import Tally, rewritten
+from p2uie_edge.io.bags.serialization import INFO, VIDEO, ros2_type
+from p2uie_edge.pairing import Pair, Pairer
 from p2uie_edge.pipelines.outcome import Outcome, Progress
-from p2uie_edge.stereo import Pairer, Stereo
+from p2uie_edge.stereo import Stereo
 from p2uie_edge.threads import prefetch
 
-JPEG_QUALITY = 95
+BIT_DEPTH_STEP = 10  # a 16-bit camera's depth is judged beforehand, on every so many frames
 
 
 @dataclass(frozen=True)
@@ -32,20 +37,23 @@ class BagOptions:
     only_enhanced: bool = False
 
 
-def _new_names(bag: Bag, cameras: list[str]) -> list[tuple[str, str]]:
-    """Each source topic with its enhanced one's name, which is the node's wherever that is unambiguous."""
-    infos, names = {topic.name for topic in bag.topics if topic.type == INFO}, []
+def _new_names(bag: Bag, cameras: list[str]) -> dict[str, list[str]]:
+    """For each source topic, the names of those made from it, which are the node's wherever that is unambiguous."""
+    infos = {name for name, kind in bag.types.items() if ros2_type(kind) == INFO}
     parents = Counter(camera.removesuffix("/compressed").rpartition("/")[0] for camera in cameras)
+    names: dict[str, list[str]] = {}
     for camera in cameras:
         base = camera.removesuffix("/compressed")
         parent = base.rpartition("/")[0]
         home = parent if parents[parent] == 1 else base
-        names.append((camera, f"{home}/enhanced/image{camera.removeprefix(base)}"))
-        if info := next((name for name in (f"{parent}/camera_info", f"{base}/camera_info") if name in infos), None):
-            names.append((info, f"{home}/enhanced/camera_info"))
-    if taken := {new for _, new in names} & {topic.name for topic in bag.topics}:
+        leaf = "video" if ros2_type(bag.types[camera]) == VIDEO else f"image{camera.removeprefix(base)}"
+        names[camera] = [f"{home}/enhanced/{leaf}"]
+        info = next((name for name in (f"{parent}/camera_info", f"{base}/camera_info") if name in infos), None)
+        if info and (new := f"{home}/enhanced/camera_info") not in names.setdefault(info, []):
+            names[info].append(new)
+    if taken := {new for group in names.values() for new in group} & set(bag.types):
         raise P2uieError(f"{bag.path}: it has {min(taken)} already; enhance the original bag")
-    return list(dict.fromkeys(names))
+    return names
 
 
 def _reliable(qos: str) -> str:
@@ -53,96 +61,182 @@ def _reliable(qos: str) -> str:
     return re.sub(r"reliability: (2|best_effort)\b", lambda m: f"reliability: {1 if m[1] == '2' else 'reliable'}", qos)
 
 
+def _learn_bit_depth(bag: Bag, camera: str, enhancer: Any) -> None:
+    """Shows `enhancer` the whole dive first, or 12 bits that start dark would pass for 10, and later dim in a step."""
+    for _, source in CameraTopic().frames(bag.messages(camera), BIT_DEPTH_STEP):
+        frame = source.frame
+        if not isinstance(frame, Packed) or frame.pixels.itemsize == 1:
+            return
+        enhancer.full_range(frame)
+        if frame.pixels[1:-1].max(initial=0) >= 2 ** SENSOR_DEPTHS[-2]:
+            return  # it uses all 16
+
+
+class _SeparateCameras:
+    def __init__(self, cameras: list[str], make_enhancer: Callable[[], Any]) -> None:
+        self.enhancers = {camera: make_enhancer() for camera in cameras}
+
+    def enhance(self, source: CameraFrame) -> Iterable[tuple[CameraFrame, Any]]:
+        return [(source, self.enhancers[source.message.topic.name](source.frame, source.time))]
+
+    def flush(self) -> Iterable[tuple[CameraFrame, Any]]:
+        return []
+
+    def notes(self) -> list[str]:
+        return []
+
+
+class _StereoRig:
+    def __init__(self, cameras: list[str], make_enhancer: Callable[[], Any]) -> None:
+        self._cameras, self._stereo = cameras, Stereo(make_enhancer())
+        self.enhancers = dict.fromkeys(cameras, self._stereo.enhancer)
+        self._pairer: Pairer[CameraFrame] = Pairer()
+        self._offsets: list[float] = []
+        self._unpaired = Counter[str]()
+
+    def enhance(self, source: CameraFrame) -> Iterable[tuple[CameraFrame, Any]]:
+        eye = self._cameras.index(source.message.topic.name)
+        return self._enhance(self._pairer.push(eye, source.time, source, source.message.time * 1e-9))
+
+    def flush(self) -> Iterable[tuple[CameraFrame, Any]]:
+        return self._enhance(self._pairer.flush())
+
+    def _enhance(self, pairs: list[Pair[CameraFrame]]) -> Iterator[tuple[CameraFrame, Any]]:
+        for pair in pairs:
+            sources = pair.left, pair.right
+            if pair.left and pair.right:
+                self._offsets.append(pair.right.time - pair.left.time)
+            else:
+                self._unpaired[self._cameras[0 if pair.left else 1]] += 1
+            left, right = (source.frame if source else None for source in sources)
+            results = self._stereo(left, right, pair.time)  # type: ignore[type-var]
+            yield from ((source, result) for source, result in zip(sources, results, strict=True) if source)
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self._offsets:
+            offset = 1000 * median(self._offsets)
+            notes.append(f"stereo pairs: {len(self._offsets)}, with an offset of {offset:+.1f} ms from left to right")
+        return notes + [f"unpaired frames of {name}, enhanced alone: {n}" for name, n in self._unpaired.items()]
+
+
 class _Rewriter:
+    """Turns a bag's messages into the result's. It outlasts each file, since pairs and videos run across splits."""
+
     def __init__(self, bag: Bag, options: BagOptions, make_enhancer: Callable[[], Any]) -> None:
-        self.bag, self.options, self.cameras = bag, options, choose_cameras(bag, options.topics)
         if options.stereo and len(options.topics) != 2:
             raise P2uieError(f"{bag.path}: --stereo takes two topics: --topic LEFT --topic RIGHT")
-        self.names = _new_names(bag, self.cameras)
-        self.read, self.frames, self.skipped = 0, 0, Counter[str]()
-        self._stereo = Stereo(make_enhancer()) if options.stereo else None
-        self._enhancers = {} if options.stereo else {camera: make_enhancer() for camera in self.cameras}
+        cameras = choose_cameras(bag, options.topics)
+        if options.stereo and len(cameras) != 2:
+            raise P2uieError(f"{bag.path}: --stereo takes two different topics, not {cameras[0]} twice")
+        self._bag, self._only_enhanced = bag, options.only_enhanced
+        self._names = _new_names(bag, cameras)
+        self._cameras = {camera: CameraTopic() for camera in cameras}
+        self._rig = (_StereoRig if options.stereo else _SeparateCameras)(cameras, make_enhancer)
+        for camera, enhancer in self._rig.enhancers.items():
+            _learn_bit_depth(bag, camera, enhancer)
+        self.read, self.frames = 0, Counter[str]()
 
-    def derived(self, topic: Topic) -> list[Topic]:
-        return [replace(topic, name=new, qos=_reliable(topic.qos)) for old, new in self.names if old == topic.name]
+    def topics(self, sources: list[Topic]) -> list[Topic]:
+        """Those of the result, for a file that has `sources`."""
+        derived = [new for topic in sources for new in self._derived_from(topic)]
+        return derived if self._only_enhanced else sources + derived
 
-    def rewrite(self, storage: Storage) -> Iterator[Message]:
-        derived = {topic: self.derived(topic) for topic in storage.topics}
-        pairer: Pairer[Any] = Pairer()
-        for message in self.bag.messages(storage):
-            self.read += 1
-            if not self.options.only_enhanced:
-                yield message
-            if message.topic.name not in self.cameras:
-                yield from (replace(message, topic=topic) for topic in derived[message.topic])
-                continue
-            try:
-                image = self.bag.unpack(message)
-                shot = replace(message, topic=derived[message.topic][0]), image.header, ros_images.decode(image)
-            except P2uieError as error:
-                self.skipped[str(error)] += 1
-                continue
-            stamp = ros_images.seconds(image.header) or message.time * 1e-9
-            if self._stereo:
-                ready, orphans = pairer.push(self.cameras.index(message.topic.name), stamp, (*shot, stamp))
-                yield from self._pairs(orphans + ready)
-            else:
-                yield self._packed(*shot, self._enhancers[message.topic.name](shot[2].frame, stamp))
-        yield from self._pairs(pairer.flush())
+    def _derived_from(self, topic: Topic) -> list[Topic]:
+        return [replace(topic, name=name, qos=_reliable(topic.qos)) for name in self._names.get(topic.name, [])]
 
-    def _pairs(self, pairs: list[list[Any]]) -> Iterator[Message]:
-        for left, right in pairs if self._stereo else ():
-            frames = self._stereo(left and left[2].frame, right and right[2].frame, (left or right)[3])  # type: ignore[misc]
-            yield from (
-                self._packed(shot[0], shot[1], shot[2], frame)
-                for shot, frame in zip((left, right), frames, strict=True)
-                if shot
-            )
-
-    def _packed(self, message: Message, header: Any, picture: ros_images.Picture, frame: Any) -> Message:
-        self.frames += 1
-        picture = picture.showing(frame)
-        raw = message.topic.type == IMAGE
-        fields = ros_images.raw_fields(picture) if raw else ros_images.compressed_fields(picture, quality=JPEG_QUALITY)
-        return replace(message, data=self.bag.pack(message.topic, header=header, **fields))
-
-
-def _write(rewriter: _Rewriter, storage: Storage, path: Path, progress: Progress) -> Tally:
-    tally = Tally([] if rewriter.options.only_enhanced else list(storage.topics))
-    tally.topics += [new for topic in storage.topics for new in rewriter.derived(topic)]
-    with closing(storage.writer(path)) as writer, closing(prefetch(rewriter.rewrite(storage), 8)) as messages:
-        for topic in tally.topics:
-            writer.add(topic)
+    def rewrite(self, messages: Iterable[Message]) -> Iterator[Message]:
         for message in messages:
-            writer.write(message)
-            tally.add(message)
-            progress(rewriter.read, rewriter.bag.count)
-    return tally
+            self.read += 1
+            if not self._only_enhanced:
+                yield message
+            if camera := self._cameras.get(message.topic.name):
+                yield from self._enhanced(camera.decode(message))
+            else:
+                yield from (replace(message, topic=topic) for topic in self._derived_from(message.topic))
+
+    def flush(self) -> Iterator[Message]:
+        for camera in self._cameras.values():
+            yield from self._enhanced(camera.flush())
+        yield from self._encoded(self._rig.flush())
+
+    def _enhanced(self, sources: Iterable[CameraFrame]) -> Iterator[Message]:
+        for source in sources:
+            yield from self._encoded(self._rig.enhance(source))
+
+    def _encoded(self, results: Iterable[tuple[CameraFrame, Any]]) -> Iterator[Message]:
+        for source, result in results:
+            topic = source.message.topic
+            self.frames[topic.name] += 1
+            yield replace(self._cameras[topic.name].encode(source, result), topic=self._derived_from(topic)[0])
+
+    def notes(self) -> list[str]:
+        notes = [f"added {new}" for group in self._names.values() for new in group] + self._rig.notes()
+        for name, camera in self._cameras.items():
+            if camera.before_key_frame:
+                notes.append(f"frames of {name} before its first key frame, not enhanced: {camera.before_key_frame}")
+        return notes
+
+    def problems(self) -> list[str]:
+        problems = [self._bag.damage] if self._bag.damage else []
+        if self._bag.count and self.read < self._bag.count:
+            problems.append(f"it holds {self.read} messages, but its metadata lists {self._bag.count}")
+        if failures := sum((camera.failures for camera in self._cameras.values()), Counter[str]()):
+            problems.append(f"{failures.total()} of its frames were not enhanced ({next(iter(failures))})")
+        for name, camera in self._cameras.items():
+            if not self.frames[name] and not camera.failures:
+                problems.append(f"{name} has no {'key frame' if camera.before_key_frame else 'frames'}")
+        return problems
+
+
+class _OutputFile:
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self.tally = writer, Tally()
+        self._topics: set[Topic] = set()
+
+    def add(self, topic: Topic) -> None:
+        if topic not in self._topics:
+            self._writer.add(topic)
+            self._topics.add(topic)
+            self.tally.topics.append(topic)
+
+    def write(self, message: Message) -> None:
+        self.add(message.topic)  # a frame that waited across a split brings its topic with it
+        self._writer.write(message)
+        self.tally.add(message)
 
 
 def enhance_bag(
     source: Path, output: Path, make_enhancer: Callable[[], Any], options: BagOptions, progress: Progress
 ) -> Outcome:
-    with closing(Bag(source)) as bag:
-        rewriter = _Rewriter(bag, options, make_enhancer)
+    tallies: dict[str, Tally] = {}
+    left_out: set[str] = set()
+    # The result's disk has room for the whole bag, so it is also where a compressed split is unpacked.
+    with closing(Bag(source, scratch=output.parent)) as bag, ExitStack() as open_writer:
+        rewriter, target = _Rewriter(bag, options, make_enhancer), None
         if source.is_dir():
             output.mkdir()
-            tallies = {
-                name: _write(rewriter, storage, output / name, progress) for name, storage in bag.storages.items()
-            }
-            (output / BAG_METADATA).write_text(rewritten(bag.metadata, tallies), encoding="utf-8")
-            for extra in source.iterdir():  # notes and calibrations that were kept with the bag
-                if extra.is_file() and not re.search(rf"\.(mcap|db3)|^{BAG_METADATA}$", extra.name):
-                    shutil.copyfile(extra, output / extra.name)
-        else:
-            _write(rewriter, next(iter(bag.storages.values())), output, progress)
-        if not rewriter.frames:
-            raise P2uieError(
-                f"{source}: no frame could be read ({next(iter(rewriter.skipped), bag.damage or 'none was recorded')})"
-            )
-    damage = [bag.damage] if bag.damage else []
-    if bag.count and rewriter.read < bag.count:
-        damage.append(f"it holds {rewriter.read} messages, but its metadata lists {bag.count}")
-    if rewriter.skipped:
-        damage.append(f"{rewriter.skipped.total()} of its frames were not enhanced ({next(iter(rewriter.skipped))})")
-    return Outcome(rewriter.frames, [f"added {new}" for _, new in rewriter.names], "; ".join(damage))
+        for file, storage in bag.storages():
+            open_writer.close()  # only now, since the last readable file also takes the frames that still wait
+            path = output / file.name.removesuffix(".zstd") if source.is_dir() else output
+            target = _OutputFile(open_writer.enter_context(closing(storage.writer(path))))
+            tallies[path.name] = target.tally
+            for topic in rewriter.topics(storage.topics):
+                target.add(topic)
+            with closing(prefetch(rewriter.rewrite(bag.messages_in(file)), 8)) as messages:
+                for message in messages:
+                    target.write(message)
+                    progress(rewriter.read, bag.count)
+            left_out |= storage.left_out
+        if target:
+            for message in rewriter.flush():
+                target.write(message)
+    problems = "; ".join(rewriter.problems())
+    if not rewriter.frames:
+        raise P2uieError(f"{source}: no frame could be read ({problems})")
+    if source.is_dir():
+        metadata = rewritten(bag.metadata, tallies, keep_topics=not options.only_enhanced)
+        (output / BAG_METADATA).write_text(metadata, encoding="utf-8")
+        left_out.update(copy_extras(source, output))
+    notes = rewriter.notes() + [f"left out {part}" for part in sorted(left_out)]
+    return Outcome(rewriter.frames.total(), notes, problems)

@@ -16,6 +16,8 @@ BAG_METADATA = "metadata.yaml"
 def bag_files(folder: Path) -> list[Path]:
     """The storage files of a ROS 2 bag, in the order that they were recorded."""
     files = [path for path in folder.iterdir() if re.fullmatch(r"[^.].*\.(mcap|db3)(\.zstd)?", path.name)]
+    # If both are there, recording stopped while the file was being compressed.
+    files = [path for path in files if path.suffix != ".zstd" or not path.with_suffix("").exists()]
     return sorted(files, key=lambda path: [part.zfill(12) for part in re.split(r"(\d+)", path.name)])
 
 

@@ -1,111 +1,149 @@
-"""MCAP storage."""
+"""MCAP storage.
+
+The library parses and writes the records, but they are found here: its StreamReader drops all of a cut-off chunk,
+ends at the first damaged one, and passes over zeroed bytes in silence.
+"""
 
 from __future__ import annotations
 
 import io
-import struct
-from collections.abc import Iterator
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mcap import records
 from mcap.data_stream import ReadDataStream
-from mcap.exceptions import McapError
+from mcap.exceptions import EndOfFile
+from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
-from mcap.stream_reader import breakup_chunk
 from mcap.writer import CompressionType
 from mcap.writer import Writer as FileWriter
 
-from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.io.bags import Message, Topic
+from p2uie_edge.errors import P2uieError
+from p2uie_edge.io.bags import CUT_OFF, DAMAGED, QOS, STALE_METADATA, Message, Topic
+from p2uie_edge.io.bags.chunks import ChunkedFile, Span, decompress
 
 MAGIC = b"\x89MCAP0\r\n"
-QOS = "offered_qos_profiles"
-_SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _ATTACHMENT, _METADATA, _DATA_END = 3, 4, 5, 6, 9, 12, 15
+_FIRST_PRIVATE_OPCODE = 0x80
 _RECORDS: dict[int, Any] = {
-    1: records.Header, _SCHEMA: records.Schema, _CHANNEL: records.Channel, _ATTACHMENT: records.Attachment,
-    _METADATA: records.Metadata,
+    Opcode.HEADER: records.Header, Opcode.SCHEMA: records.Schema, Opcode.CHANNEL: records.Channel,
+    Opcode.ATTACHMENT: records.Attachment, Opcode.METADATA: records.Metadata, Opcode.DATA_END: records.DataEnd,
 }  # fmt: skip
 
 
-class McapStorage:
+def _topics(found: Iterable[Any]) -> dict[int, Topic]:
+    schemas, topics = {}, {}
+    for record in found:
+        if isinstance(record, records.Schema):
+            schemas[record.id] = record
+        elif isinstance(record, records.Channel):
+            schema, qos = schemas.get(record.schema_id), record.metadata.get(QOS, "")
+            kind = schema.name if schema else ""
+            topics[record.id] = Topic(record.topic, kind, record.message_encoding, qos, record.id, (record, schema))
+    return topics
+
+
+def schema_of(topic: Topic) -> bytes:
+    _, schema = topic.native
+    return bytes(schema.data)
+
+
+class McapStorage(ChunkedFile):
     def __init__(self, path: Path) -> None:
-        self._file, self._size = path.open("rb"), path.stat().st_size
-        self.damage, self._profile, self._compression = "", "ros2", CompressionType.NONE
-        self._extras: list[Any] = []
-        if self._file.read(len(MAGIC)) != MAGIC:
+        super().__init__(path)
+        if self._read(0, len(MAGIC)) != MAGIC:
             self.close()
             raise P2uieError(f"{path}: not an MCAP file")
+        self._compression = ""
+        self._extras: list[Any] = []
+        self.counts: Counter[str] | None = None
         summary = None
-        with suppress(McapError, struct.error, OSError, ValueError):
+        with suppress(Exception):  # a summary is optional, and a damaged one can raise anything
             self._file.seek(0)
-            summary = SeekingReader(self._file).get_summary()
-        self.count = summary.statistics.message_count if summary and summary.statistics else None
-        found = (
-            [*summary.schemas.values(), *summary.channels.values()] if summary and summary.channels else self._records()
-        )
-        schemas, topics = {}, {}
-        for record in found:
-            if isinstance(record, records.Schema):
-                schemas[record.id] = record
-            elif isinstance(record, records.Channel):
-                schema = schemas.get(record.schema_id)
-                qos = record.metadata.get(QOS, "")
-                topics[record.id] = Topic(record.topic, schema.name if schema else "", qos, record.id, (record, schema))
-        self.topics = list(topics.values())
+            summary = SeekingReader(self._file, record_size_limit=self.size).get_summary()
+        self._topics: dict[int, Topic] = {}
+        if summary:
+            self._chunk_offsets = [chunk.chunk_start_offset for chunk in summary.chunk_indexes]
+            if all(channel.schema_id in (0, *summary.schemas) for channel in summary.channels.values()):
+                self._topics = _topics([*summary.schemas.values(), *summary.channels.values()])
+        self._topics = self._topics or _topics(self._records(len(MAGIC)))
+        self.topics = list(self._topics.values())
+        if summary and summary.statistics and summary.statistics.channel_message_counts:
+            self.counts = Counter()
+            for topic in self.topics:
+                self.counts[topic.name] += summary.statistics.channel_message_counts.get(topic.key, 0)
 
-    def _records(self) -> Iterator[Any]:
-        """Our own framing, since the library's drops all of a cut-off chunk, which can hold many seconds."""
-        self._file.seek(len(MAGIC))
-        self.damage = "the recording is cut off"
+    def _parse(self, span: Span) -> Iterator[Any]:
+        while span.remaining:
+            opcode, length = span.numbers("<BQ")
+            if opcode == Opcode.CHUNK:  # its length may never have been filled in
+                body = Span.of(span.take(min(length, span.remaining)))
+                yield from self._until_damage(self._chunk(body), at_end=not span.remaining)
+            elif opcode == Opcode.MESSAGE:
+                body = Span.of(span.take(length))
+                channel, sequence, logged, published = body.numbers("<HIQQ")
+                yield records.Message(channel, logged, body.take(body.remaining), published, sequence)  # type: ignore[arg-type]
+            elif opcode in _RECORDS:
+                yield self._record(opcode, span.take(length))
+                if opcode == Opcode.DATA_END:
+                    return
+            elif opcode == 0:
+                raise ValueError("zeros in place of a record")
+            else:  # an index, which is written anew, or a program's private record
+                span.take(length)
+                if opcode >= _FIRST_PRIVATE_OPCODE:
+                    self.left_out.add(f"private MCAP records of type {opcode:#x}")
+
+    def _record(self, opcode: int, data: bytes | memoryview) -> Any:
         try:
-            while True:
-                kind, length = struct.unpack("<BQ", self._file.read(9))
-                if kind in (0, _DATA_END):
-                    self.damage = self.damage * (not kind)
-                    return
-                whole = length <= self._size - self._file.tell()
-                if kind == _CHUNK:
-                    *_, name_length = struct.unpack("<QQQII", start := self._file.read(32))
-                    rest = self._file.read(name_length + 8)
-                    self._compression = CompressionType[rest[:-8].decode().upper() or "NONE"]
-                    if whole and self._compression != CompressionType.NONE:
-                        body = io.BytesIO(start + rest + self._file.read(length - 40 - name_length))
-                        yield from breakup_chunk(records.Chunk.read(ReadDataStream(body)), validate_crc=True)
-                    elif self._compression != CompressionType.NONE:
-                        return
-                    continue  # an uncompressed chunk is just more records
-                if not whole:
-                    return
-                stream = ReadDataStream(io.BytesIO(self._file.read(length)))
-                if kind == _MESSAGE:
-                    yield records.Message.read(stream, length)
-                elif kind in _RECORDS:
-                    yield _RECORDS[kind].read(stream)
-        except struct.error:
-            return
-        except Exception as error:  # each decompressor has its own
-            self.damage = f"the recording is damaged ({reason(error)})"
+            record = _RECORDS[opcode].read(ReadDataStream(io.BytesIO(data)))
+        except (EndOfFile, OverflowError) as error:
+            raise ValueError("a record is shorter than its fields") from error
+        if opcode == Opcode.ATTACHMENT and int.from_bytes(data[-4:], "little") not in (0, zlib.crc32(data[:-4])):
+            self.damage = self.damage or DAMAGED
+            self.left_out.add(f"the attachment {record.name}, which fails its checksum")
+            return None
+        return record
+
+    def _chunk(self, body: Span) -> Iterator[Any]:
+        *_times, size, checksum = body.numbers("<QQQI")
+        compression, (length,) = str(body.block(), "ascii"), body.numbers("<Q")
+        whole = length <= body.remaining
+        data = decompress(compression, body.take(min(length, body.remaining)))
+        if whole and (len(data) != size or (checksum and checksum != zlib.crc32(data))):
+            raise ValueError("a chunk fails its checksum")
+        self._compression = compression
+        yield from self._parse(Span.of(data))
 
     def messages(self) -> Iterator[Message]:
-        topics = {topic.key: topic for topic in self.topics}
-        for record in self._records():
-            if isinstance(record, records.Message) and record.channel_id in topics:
-                yield Message(topics[record.channel_id], record.log_time, record.data, record)
+        self._extras.clear()
+        finished = False
+        for record in self._records(len(MAGIC)):
+            if isinstance(record, records.Message):
+                if topic := self._topics.get(record.channel_id):
+                    yield Message(topic, record.log_time, record.data, record)
+                else:
+                    self.damage = self.damage or DAMAGED
+            elif isinstance(record, records.Metadata) and record.name == "rosbag2":
+                self.left_out.add(STALE_METADATA)
             elif isinstance(record, records.Attachment | records.Metadata):
                 self._extras.append(record)
+            elif isinstance(record, records.DataEnd):
+                finished = True
+        if not finished:
+            self.damage = self.damage or CUT_OFF
 
     def writer(self, path: Path) -> McapWriter:
-        for record in self._records():  # as far as the first chunk, to learn how it is compressed
+        profile = "ros2"
+        for record in self._records(len(MAGIC)):  # as far as the first chunk, to learn how it is compressed
             if isinstance(record, records.Header):
-                self._profile = record.profile
+                profile = record.profile
             elif isinstance(record, records.Message):
                 break
-        return McapWriter(path, self._profile, self._compression, self._extras)
-
-    def close(self) -> None:
-        self._file.close()
+        return McapWriter(path, profile, CompressionType[self._compression.upper() or "NONE"], self._extras)
 
 
 class McapWriter:
@@ -113,22 +151,25 @@ class McapWriter:
         self._file, self._extras = path.open("wb"), extras
         self._writer = FileWriter(self._file, compression=compression)
         self._writer.start(profile, "p2uie-edge")
-        self._schemas: dict[int, int] = {0: 0}
+        self._schemas: dict[tuple[str, str, bytes], int] = {}
         self._channels: dict[Topic, int] = {}
 
     def add(self, topic: Topic) -> None:
         channel, schema = topic.native
-        if schema and schema.id not in self._schemas:
-            self._schemas[schema.id] = self._writer.register_schema(schema.name, schema.encoding, schema.data)
+        schema_id = 0
+        if schema:
+            definition = schema.name, schema.encoding, schema.data
+            if definition not in self._schemas:
+                self._schemas[definition] = self._writer.register_schema(*definition)
+            schema_id = self._schemas[definition]
         metadata = channel.metadata | ({QOS: topic.qos} if topic.qos else {})
-        schema_id = self._schemas[schema.id if schema else 0]
-        self._channels[topic] = self._writer.register_channel(topic.name, channel.message_encoding, schema_id, metadata)
+        self._channels[topic] = self._writer.register_channel(topic.name, topic.serialization, schema_id, metadata)
 
     def write(self, message: Message) -> None:
         old = message.native
         self._writer.add_message(
-            self._channels[message.topic], message.time, bytes(message.data), old.publish_time, old.sequence
-        )
+            self._channels[message.topic], message.time, message.data, old.publish_time, old.sequence
+        )  # type: ignore[arg-type]
 
     def close(self) -> None:
         with self._file:
@@ -137,6 +178,6 @@ class McapWriter:
                     self._writer.add_attachment(
                         extra.create_time, extra.log_time, extra.name, extra.media_type, extra.data
                     )
-                elif extra.name != "rosbag2":  # its copy of metadata.yaml would now be wrong
+                else:
                     self._writer.add_metadata(extra.name, extra.metadata)
             self._writer.finish()

@@ -1,17 +1,51 @@
-"""The metadata.yaml of a rewritten ROS 2 bag, in the version that the source had."""
+"""A ROS 2 bag's metadata.yaml. It is rewritten in the version that the source had."""
 
 from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from p2uie_edge.io.bags import Message, Topic
-from p2uie_edge.io.bags.bag import ROOT
+from p2uie_edge.errors import P2uieError
+from p2uie_edge.io.bags import QOS, Message, Topic
 
+ROOT = "rosbag2_bagfile_information"
 HUMBLE = 5  # for a bag that lost its own; every later release reads it too
+
+
+@dataclass(frozen=True)
+class ListedTopic:
+    name: str
+    type: str
+    messages: int
+    details: dict[str, Any]  # as the file has them
+
+
+def listed_topics(metadata: dict[str, Any]) -> list[ListedTopic]:
+    return [
+        ListedTopic(
+            entry["topic_metadata"]["name"],
+            entry["topic_metadata"]["type"],
+            int(entry["message_count"]),
+            entry["topic_metadata"],
+        )
+        for entry in metadata.get("topics_with_message_count") or []
+    ]
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    """Empty where recording stopped before it was written."""
+    if not path.exists() or not path.stat().st_size:
+        return {}
+    try:
+        metadata = dict(yaml.safe_load(path.read_bytes())[ROOT])
+        listed_topics(metadata)
+    except (yaml.YAMLError, TypeError, KeyError, ValueError) as error:
+        raise P2uieError(f"{path}: not a bag's metadata; without this file the bag is still readable") from error
+    return metadata
 
 
 @dataclass
@@ -29,29 +63,32 @@ class Tally:
 
 
 def _span(tallies: list[Tally]) -> dict[str, Any]:
-    first, last = min(tally.first for tally in tallies), max(tally.last for tally in tallies)
+    last = max(tally.last for tally in tallies)
+    first = min(last, *(tally.first for tally in tallies))
     return {
         "starting_time": {"nanoseconds_since_epoch": first},
-        "duration": {"nanoseconds": max(0, last - first)},
+        "duration": {"nanoseconds": last - first},
         "message_count": sum(tally.counts.total() for tally in tallies),
     }
 
 
-def rewritten(old: dict[str, Any], tallies: dict[str, Tally]) -> str:
+def rewritten(old: dict[str, Any], tallies: dict[str, Tally], keep_topics: bool) -> str:
+    """`keep_topics` keeps the entries of `old`, which may list topics that have no message and so are in no file."""
     topics = {(topic.name, topic.type): topic for tally in tallies.values() for topic in tally.topics}
     # Version 9 spells out its policies, where the versions before it number them.
     version = old.get("version") or (
         9 if any("history: k" in t.qos or "history: u" in t.qos for t in topics.values()) else HUMBLE
     )
-    listed = [entry["topic_metadata"] for entry in old.get("topics_with_message_count") or []]
-    hashes = {entry["type"]: entry.get("type_description_hash", "") for entry in listed}
+    listed = listed_topics(old)
+    hashes = {topic.type: topic.details.get("type_description_hash", "") for topic in listed}
     counts = sum((tally.counts for tally in tallies.values()), Counter[tuple[str, str]]())
-    entries = []
+    details = {(topic.name, topic.type): topic.details for topic in listed} if keep_topics else {}
     for key, topic in topics.items():
         qos = (yaml.safe_load(topic.qos) or []) if version >= 9 else topic.qos
-        about = {"name": topic.name, "type": topic.type, "serialization_format": "cdr", "offered_qos_profiles": qos}
+        about = {"name": topic.name, "type": topic.type, "serialization_format": topic.serialization, QOS: qos}
         about |= {"type_description_hash": hashes.get(topic.type, "")} if version >= 7 else {}
-        entries.append({"topic_metadata": about, "message_count": counts[key]})
+        details.setdefault(key, about)
+    entries = [{"topic_metadata": about, "message_count": counts[key]} for key, about in details.items()]
     defaults = {"custom_data": None, "ros_distro": ""} if version >= 9 else {}
     new = defaults | old | _span(list(tallies.values())) | {
         "version": version,
