@@ -200,6 +200,29 @@ def test_attachments_and_metadata_are_kept_and_private_records_named(tmp_path, c
     assert "left out private MCAP records of type 0x81" in capsys.readouterr().out
 
 
+def test_the_inner_copy_of_the_metadata_is_a_loss_only_without_metadata_yaml(tmp_path, capsys):
+    source = record(tmp_path / "dive", "mcap")
+    run(source)
+    assert "left out" not in capsys.readouterr().out
+    run(shutil.copy(source / "dive.mcap", tmp_path / "alone.mcap"))
+    assert "left out the copy of metadata.yaml" in capsys.readouterr().out
+
+
+def test_a_ros1_bag_that_was_converted_to_mcap(tmp_path):
+    before = contents(record(tmp_path / "dive", "ros1"))["/cam/image_raw"][1]
+    with (source := tmp_path / "dive.mcap").open("wb") as file:
+        writer = Writer(file)
+        writer.start("ros1")
+        schema = writer.register_schema("sensor_msgs/Image", "ros1msg", b"")
+        channel = writer.register_channel("/cam/image_raw", "ros1", schema)
+        for time, data, _ in before:
+            writer.add_message(channel, time, data, time)
+        writer.finish()
+    with run(source).open("rb") as file:
+        new = [message.data for _, _, message in make_reader(file).iter_messages("/cam/enhanced/image")]
+    assert new == [data for _, data, _ in contents(run(tmp_path / "dive.bag"))["/cam/enhanced/image"][1]]
+
+
 def test_a_bag_folder_may_be_named_like_a_ros1_bag(tmp_path, enhancer):
     source = record(tmp_path / "dive", "sqlite3").rename(tmp_path / "dive.bag")
     assert enhance_bag(source, tmp_path / "out.bag", lambda: enhancer, BagOptions(), lambda *_: None).frames == FRAMES

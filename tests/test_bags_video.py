@@ -6,11 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from bag_helpers import START, run
+from bag_helpers import START, contents, run
 from google.protobuf import descriptor_pb2, message_factory, timestamp_pb2
 from helpers import difference, ffmpeg, probe
 from mcap.reader import make_reader
 from mcap.writer import Writer
+from rosbags import rosbag2
+from rosbags.typesys import Stores, get_typestore
 
 from p2uie_edge.io.files import DEMO_CLIP
 from p2uie_edge.io.sampling import sample_frames
@@ -34,7 +36,7 @@ def packets_of(tmp_path, format, b_frames=0):
 
 def cdr(time, data, format):
     body = struct.pack("<iII", *divmod(time, 10**9), 8) + b"vehicle\0" + struct.pack("<I", len(data)) + data
-    return b"\0\1\0\0" + body + bytes(-len(body) % 4) + struct.pack("<I", 5) + format.encode() + b"\0"
+    return b"\0\1\0\0" + body + bytes(-len(body) % 4) + struct.pack("<I", len(format) + 1) + format.encode() + b"\0"
 
 
 def from_cdr(message):
@@ -118,6 +120,30 @@ def test_frames_need_not_be_one_to_a_message(tmp_path):
     packets = packets_of(tmp_path, "h264")
     regrouped = [packets[0][:40], packets[0][40:], b"".join(packets[1:])]
     assert len(messages(run(blueos(tmp_path, regrouped)), ENHANCED)) == FRAMES
+
+
+@pytest.mark.parametrize(("format", "encoder"), [("vp9", "libvpx-vp9"), ("av1", "libaom-av1")])
+def test_other_codecs_come_out_as_h264(tmp_path, format, encoder):
+    ffmpeg("-i", DEMO_CLIP, "-frames:v", 5, "-s", "160x96", "-c:v", encoder, "-cpu-used", 8, path := tmp_path / "a.ivf")
+    data, frame_header = path.read_bytes(), 12
+    spans = [(int(p["pos"]) + frame_header, int(p["size"])) for p in probe(path, "-show_packets")["packets"]]
+    output = run(blueos(tmp_path, [data[start : start + size] for start, size in spans], format))
+    _, new, formats = zip(*map(from_cdr, messages(output, ENHANCED)), strict=True)
+    assert set(formats) == {"h264"}
+    assert len(played(tmp_path / "stream.h264", new)) == 5
+
+
+def test_h264_in_a_compressed_image(tmp_path):
+    kind = "sensor_msgs/msg/CompressedImage"
+    store = get_typestore(Stores.ROS2_HUMBLE)
+    header = store.types["std_msgs/msg/Header"](store.types["builtin_interfaces/msg/Time"](0, 0), "bow")
+    with rosbag2.Writer(tmp_path / "dive", version=8) as writer:
+        topic = writer.add_connection("/cam/image/compressed", kind, typestore=store)
+        for index, data in enumerate(packets_of(tmp_path, "h264")[:5]):
+            image = store.types[kind](header, "h264", np.frombuffer(data, np.uint8))
+            writer.write(topic, START + index * PERIOD, store.serialize_cdr(image, kind))
+    new = [image for _, _, image in contents(run(tmp_path / "dive"))["/cam/enhanced/image/compressed"][1]]
+    assert len(played(tmp_path / "stream.h264", [image.data.tobytes() for image in new])) == 5
 
 
 @cache

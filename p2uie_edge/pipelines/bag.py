@@ -14,7 +14,7 @@ from typing import Any
 from p2uie_edge.bit_depth import SENSOR_DEPTHS
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Packed
-from p2uie_edge.io.bags import Message, Topic, Writer
+from p2uie_edge.io.bags import STALE_METADATA, Message, Topic, Writer
 from p2uie_edge.io.bags.bag import Bag
 from p2uie_edge.io.bags.camera_topic import CameraFrame, CameraTopic
 from p2uie_edge.io.bags.cameras import choose_cameras
@@ -238,5 +238,7 @@ def enhance_bag(
         metadata = rewritten(bag.metadata, tallies, keep_topics=not options.only_enhanced)
         (output / BAG_METADATA).write_text(metadata, encoding="utf-8")
         left_out.update(copy_extras(source, output))
+    if bag.metadata:  # what that copy said is in the new metadata.yaml
+        left_out.discard(STALE_METADATA)
     notes = rewriter.notes() + [f"left out {part}" for part in sorted(left_out)]
     return Outcome(rewriter.frames.total(), notes, problems)

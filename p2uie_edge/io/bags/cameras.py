@@ -76,5 +76,9 @@ def choose_cameras(bag: Bag, topics: Sequence[str]) -> list[str]:
         return originals  # reading it will say what is wrong
     problem = f"no image topic {min(set(names) - set(images))}" if names else "no topic that is plainly its only camera"
     choices = ", ".join(f"--topic {shlex.quote(name)}" for name in images)
-    held = ", ".join(encodings.get(name, "not read" if name not in originals else "empty") for name in images)
-    raise P2uieError(f"{bag.path}: it has {problem}; choose from {choices} (in that order: {held})")
+    held = ", ".join(
+        encodings.get(name, "none readable" if name in originals else "an earlier result") for name in images
+    )
+    if any(map(_MEASUREMENTS.search, encodings.values())):
+        held += "; 16UC1 and floating point usually hold depth"
+    raise P2uieError(f"{bag.path}: it has {problem}; choose from {choices} (encodings: {held})")

@@ -1,7 +1,7 @@
 """MCAP storage.
 
 The library parses and writes the records, but they are found here: its StreamReader drops all of a cut-off chunk,
-ends at the first damaged one, and passes over zeroed bytes in silence.
+and ends at the first damaged one.
 """
 
 from __future__ import annotations
@@ -166,10 +166,8 @@ class McapWriter:
         self._channels[topic] = self._writer.register_channel(topic.name, topic.serialization, schema_id, metadata)
 
     def write(self, message: Message) -> None:
-        old = message.native
-        self._writer.add_message(
-            self._channels[message.topic], message.time, message.data, old.publish_time, old.sequence
-        )  # type: ignore[arg-type]
+        old, channel = message.native, self._channels[message.topic]
+        self._writer.add_message(channel, message.time, message.data, old.publish_time, old.sequence)  # type: ignore[arg-type]
 
     def close(self) -> None:
         with self._file:
