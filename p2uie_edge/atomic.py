@@ -4,21 +4,32 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import logging
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from p2uie_edge.errors import P2uieError
 
 LONGEST_NAME = 200  # bytes; disks allow 255, and writers add endings of their own, such as _0.db3-journal
+log = logging.getLogger(__name__)
 
 
 def real_path(path: Path) -> Path:
     """Absolute, with no `..` and no links. Unlike `Path.resolve`, it does not raise on a loop of links."""
     return Path(os.path.realpath(path))
+
+
+def version_of(path: Path) -> str | None:
+    """Changes whenever the file does, and is None if there is none. It has no inode number: those of FAT drift."""
+    try:
+        status = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def _beside(path: Path, state: str) -> Path:
@@ -37,9 +48,12 @@ def _locked(path: Path, wait: bool) -> Iterator[None]:
     while True:
         with lock.open("ab") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except (BlockingIOError, PermissionError):  # SMB shares give the second
-                raise P2uieError(f"{path}: another run is writing it") from None
+                if not wait:
+                    raise P2uieError(f"{path}: another run is writing it") from None
+                log.info("%s: waiting for another run that is writing it", path)
+                fcntl.flock(file, fcntl.LOCK_EX)
             except OSError as error:  # a share that is mounted without locks must still be usable
                 if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
                     raise
@@ -69,8 +83,12 @@ def exclusive(path: Path, wait: bool = False) -> Iterator[Path]:
         yield path
 
 
+def _is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
 def _remove(path: Path) -> None:
-    if path.is_dir():
+    if _is_real_folder(path):
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
@@ -83,19 +101,51 @@ def _flush(path: Path) -> None:
                 os.fsync(handle.fileno())
 
 
+def _move_missing(old: Path, new: Path) -> None:
+    """Moves into `new` whatever `old` holds and `new` has no later version of."""
+    for entry in list(old.iterdir()):
+        successor = new / entry.name
+        if not os.path.lexists(successor):
+            entry.rename(successor)
+        elif _is_real_folder(entry) and _is_real_folder(successor):
+            _move_missing(entry, successor)
+        elif _is_real_folder(entry):
+            raise P2uieError(f"{entry}: this folder's name is now a file's; move it to a safe place")
+
+
+def _finish_replacing(old: Path, path: Path, own_files: Callable[[Path], Iterable[Path]]) -> None:
+    if not old.is_dir():
+        return
+    if not path.exists():  # a kill came between the two renames
+        old.rename(path)
+        return
+    for file in list(own_files(old)):
+        file.unlink(missing_ok=True)
+    _move_missing(old, path)
+    _remove(old)
+
+
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yields a name to write a file or folder under. It becomes `path` only if the block succeeds."""
+def atomic(path: Path, own_files: Callable[[Path], Iterable[Path]] = lambda folder: ()) -> Iterator[Path]:
+    """Yields a name to write a file or folder under. It becomes `path` only if the block succeeds.
+
+    The name is claimed meanwhile, as by `exclusive`, so a second writer gets P2uieError.
+    Where a folder replaces a folder, the only files lost are those with a new version and those that
+    `own_files` lists in the old folder. Everything else moves into the new one.
+    """
+    if path.is_dir():
+        path = real_path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial, replaced = _beside(path, "partial"), _beside(path, "replaced")
-    _remove(partial)
-    try:
-        yield partial
-        _flush(partial)
-        if partial.is_dir() and path.is_dir():  # a rename cannot replace a folder that holds files
-            _remove(replaced)
-            path.rename(replaced)
-        partial.replace(path)
-        _remove(replaced)
-    finally:
+    partial, old = _beside(path, "partial"), _beside(path, "replaced")
+    with _locked(path, wait=False):
+        _finish_replacing(old, path, own_files)  # for a run that was killed
         _remove(partial)
+        try:
+            yield partial
+            _flush(partial)
+            if partial.is_dir() and path.is_dir():  # a rename cannot replace a folder that holds files
+                path.rename(old)
+            partial.replace(path)
+        finally:
+            _finish_replacing(old, path, own_files)
+            _remove(partial)

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from p2uie_edge import P2uieError
-from p2uie_edge.atomic import exclusive
+from p2uie_edge.atomic import atomic, exclusive
 
 HOLD = """
 import pathlib, sys
-from p2uie_edge.atomic import exclusive
+from p2uie_edge.atomic import atomic, exclusive
 with exclusive(pathlib.Path(sys.argv[1])):
     print(flush=True)
     input()
@@ -51,3 +51,41 @@ def test_those_who_wait_take_turns(tmp_path):
         list(pool.map(count, range(100)))
     assert counter.read_text() == "100"
     assert list(tmp_path.iterdir()) == [counter]
+
+
+def fill(folder, text, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("spelling", ["model", "link"])
+def test_replacing_a_folder_keeps_what_it_did_not_write(tmp_path, spelling):
+    fill(tmp_path / "model", "old", "weights", "unet/weights", "stale", "notes.json", "unet/notes", "photos/a.jpg")
+    (tmp_path / "link").symlink_to("model")
+    with atomic(tmp_path / spelling, lambda folder: [folder / "stale"]) as partial:
+        fill(partial, "new", "weights", "unet/weights")
+    kept = dict.fromkeys(["notes.json", "unet/notes", "photos/a.jpg"], "old")
+    assert contents(tmp_path / "model") == kept | {"weights": "new", "unet/weights": "new"}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["link", "model"]
+
+
+@pytest.mark.parametrize("renames_done", [1, 2])
+def test_a_kill_while_a_folder_is_replaced_loses_nothing(tmp_path, renames_done):
+    fill(tmp_path / ".model.replaced", "old", "weights", "notes")
+    fill(tmp_path / ("model" if renames_done == 2 else ".model.partial"), "new", "weights")
+    with pytest.raises(KeyboardInterrupt), atomic(tmp_path / "model"):
+        raise KeyboardInterrupt
+    assert contents(tmp_path) == {"model/notes": "old", "model/weights": "new" if renames_done == 2 else "old"}
+
+
+def test_a_second_writer_leaves_the_first_one_alone(tmp_path):
+    with atomic(tmp_path / "a.mp4") as partial:
+        partial.write_text("first")
+        with pytest.raises(P2uieError, match="another run"), atomic(tmp_path / "a.mp4"):
+            pass
+    assert contents(tmp_path) == {"a.mp4": "first"}
