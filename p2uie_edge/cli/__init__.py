@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import gc
-import logging
 import signal
 import sys
 from importlib import import_module
 
 from p2uie_edge import __version__
+from p2uie_edge.cli import console
 from p2uie_edge.errors import P2uieError, extra, reason
 
 # Name: the module that holds `main`, the extra that it needs, and its line in the help.
@@ -30,13 +30,6 @@ COMMANDS = {
 }
 
 
-class _Messages(logging.Handler):
-    """Progress goes to standard output, so that standard error holds nothing but problems."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr if record.levelno > logging.INFO else sys.stdout, flush=True)
-
-
 def _usage() -> str:
     lines = [f"  {name:<9} {summary}" for name, (_, _, summary) in COMMANDS.items()]
     return "\n".join(["Usage: p2uie COMMAND [ARGS]...", "", *lines, "", "`p2uie COMMAND --help` says more."])
@@ -53,15 +46,13 @@ def _run(name: str, arguments: list[str]) -> None:
 
 
 def main() -> None:
+    console.set_up(sys.argv[1:])
     name, *arguments = sys.argv[1:] or ["--help"]
     if name in ("-h", "--help", "--version"):
         return print(f"p2uie-edge {__version__}" if name == "--version" else _usage())
     if name not in COMMANDS:
         print(f"p2uie: no such command: {name}\n\n{_usage()}", file=sys.stderr)
         sys.exit(2)
-    logging.basicConfig(format="%(message)s", handlers=[_Messages()])
-    for package in "p2uie_edge", "p2uie_export", "p2uie_training", "p2uie_benchmarks":
-        logging.getLogger(package).setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a kill cleans up as Ctrl-C does
     gc.set_threshold(50_000)  # by default, collecting during numba's import takes a tenth of a second
     try:
@@ -73,4 +64,4 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
-        gc.freeze()  # and collecting at exit takes a third of one
+        gc.freeze()  # collecting garbage at exit would take a third of a second
