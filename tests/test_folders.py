@@ -11,21 +11,12 @@ import time
 import cv2
 import numpy as np
 import pytest
+from folder_helpers import listing, photo
 from helpers import P2UIE, dive, enhance, ffmpeg, isolated, p2uie, probe, read_frames
 from skimage.color import deltaE_cie76, rgb2lab
 
 from p2uie_edge import P2uieError
 from p2uie_edge.io.files import DEMO_CLIP
-
-
-def photo(path, index=0):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix.lower(), dive(index=index))[1])
-    return path
-
-
-def listing(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
 
 
 def test_a_real_folder_with_a_bad_file_then_a_rerun(tmp_path):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 import time
 from collections import Counter
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,13 +16,13 @@ from typer import Argument, Exit, Option
 import p2uie_edge
 from p2uie_edge.cli import options
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.io.files import is_live, kind_of
-from p2uie_edge.pipelines.plan import Plan, default_output, make_plan
+from p2uie_edge.io.addresses import redact_url
+from p2uie_edge.io.files import is_live
+from p2uie_edge.pipelines.plan import Plan, make_plan
+from p2uie_edge.pipelines.survey import BALANCE, Balancer, Settings
 
 if TYPE_CHECKING:
     from p2uie_edge.pipelines.batch import Batch
-
-BALANCE = "p2uie-balance.json"
 
 
 def main(
@@ -62,51 +64,71 @@ def main(
             model, backend, strength, render, bits=bits, size=working, every=every, threads=threads, **live
         )
 
+    _check_addresses(inputs, output)
     if any(map(is_live, inputs)):
         from p2uie_edge.cli.live import run_live
 
-        if len(inputs) > 1 or not output or consistent or balance:
-            raise P2uieError("a live source is enhanced by itself, to -o FILE or -o rtp://HOST:PORT, with no balance")
+        if len(inputs) > 1:
+            raise P2uieError("a live source must be the only input: run one command for each camera")
+        if not output:
+            raise P2uieError("a live source needs an output: -o FILE to record, or -o rtp://HOST:PORT to send it on")
+        if consistent or balance:
+            raise P2uieError("--consistent and --balance are for photos and video files, not for a live source")
         make_live = partial(make_enhancer, background=render == "guided", build=False)
         return run_live(inputs[0], output, make_live, strength, compare, bitrate, duration, overwrite)
-    if (output and is_live(output)) or bitrate or duration is not None:
-        raise P2uieError("an rtp:// output, --bitrate and --duration are for live sources")
-    sources, target = [Path(name) for name in inputs], Path(output) if output else None
-    plan = make_plan(sources, target, overwrite, into_folder=bool(output and output.endswith("/")))
+    if bitrate or duration is not None:
+        raise P2uieError("--bitrate and --duration are for live sources")
     if (consistent or balance) and render == "direct":
         raise P2uieError("one balance for all photos needs --render guided")
+    sources, target = [Path(name) for name in inputs], Path(output) if output else None
+    into_folder = bool(output and output.endswith(("/", "/.")))
+    plan = make_plan(sources, target, overwrite, into_folder, also_read=[balance] if balance else [])
+
+    @cache
+    def batch() -> Batch:  # the model is loaded only if there is work for it
+        from p2uie_edge.pipelines.batch import Batch
+        from p2uie_edge.threads import cores
+
+        return Batch(plan, make_enhancer, threads or cores(), compare, topic or (), stereo, only_enhanced, bits)
+
     written: Counter[str] = Counter()
     try:
+        settings = Settings(model, strength, bits, compare)
+        Balancer(plan, batch, settings, consistent, balance, overwrite, _warn).settle()
         if plan.jobs:
-            from p2uie_edge.correction.survey import load_balance
-            from p2uie_edge.pipelines.batch import Batch
-            from p2uie_edge.threads import cores
-
-            fixed = load_balance(balance) if balance else None
-            batch = Batch(make_enhancer, threads or cores(), compare, fixed, topic or (), stereo, only_enhanced, bits)
-            if consistent and not balance:
-                home = target or default_output(sources[0])
-                _share_balance(batch, plan, (home.parent if kind_of(home) else home) / BALANCE, overwrite)
-            _run(batch, plan, written)
+            _run(batch(), plan, written)
     finally:
         _summarise(plan, written, target, time.perf_counter() - started)
     if plan.failures:
         raise Exit(1)
 
 
-def _share_balance(batch: Batch, plan: Plan, path: Path, overwrite: bool) -> None:
-    from p2uie_edge.correction.survey import load_balance, save_balance
+def _warn(message: str) -> None:
+    print(f"p2uie: {message}", file=sys.stderr)
 
-    if plan.done and not path.exists():
-        raise P2uieError(f"{plan.done[0].output}: it was made without --consistent; --overwrite makes all anew")
-    if overwrite or not path.exists():
-        save_balance(batch.measure_balance(plan.jobs), path)
-    batch.fixed = load_balance(path)
+
+def _is_address(name: str) -> bool:
+    return is_live(name) or (bool(re.match(r"\W*[\w+.-]+:(//|.*@)", name)) and not os.path.lexists(name))
+
+
+def _check_addresses(inputs: list[str], output: str | None) -> None:
+    """Keeps an address from being taken for a file's name, which would put its password on the disk."""
+    for name in inputs:
+        if _is_address(name) and not is_live(name):
+            raise P2uieError(
+                f"{redact_url(name)}: not a file, and a live source starts with rtsp://, rtsps://, rtp://, udp:// "
+                "or /dev/video"
+            )
+    if output and _is_address(output):
+        if not is_live(output):
+            raise P2uieError(f"{redact_url(output)}: an output is a file, a folder or rtp://HOST:PORT")
+        if not any(map(is_live, inputs)):
+            raise P2uieError(f"{redact_url(output)}: only a live source can be sent to an address")
 
 
 def _run(batch: Batch, plan: Plan, written: Counter[str]) -> None:
     with options.progress_bars() as bar:
-        for job, outcome in batch.run(plan.jobs, bar):
+        for job, outcome in batch.run(bar):
             if isinstance(outcome, str):
                 plan.failures.append(outcome)
                 continue
@@ -123,7 +145,7 @@ def _summarise(plan: Plan, written: Counter[str], output: Path | None, seconds: 
     if frames := written.pop("frame", 0):
         things = " and ".join(options.counted(count, kind) for kind, count in written.items())
         where = plan.jobs[0].output if len(plan.jobs) == 1 else output or "beside the input, as NAME_enhanced"
-        pace = f" ({frames} frames, {frames / seconds:.1f} a second)" * (frames > 1)
+        pace = f" ({frames} frames, {frames / seconds:.1f} a second)" if frames > 1 else ""
         parts.append(f"Enhanced {things} in {seconds:.1f} s{pace}: {where}")
     if plan.done:
         parts.append(f"Skipped {len(plan.done)} whose output exists; --overwrite replaces it.")
@@ -134,4 +156,4 @@ def _summarise(plan: Plan, written: Counter[str], output: Path | None, seconds: 
     for part in parts:
         print(part, flush=True)
     for failure in plan.failures:
-        print(f"p2uie: {failure}", file=sys.stderr)
+        _warn(failure)

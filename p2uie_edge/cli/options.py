@@ -11,6 +11,7 @@ from typing import Annotated
 
 from typer import Option
 
+from p2uie_edge.atomic import real_path
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.pipelines.outcome import Progress
 
@@ -32,15 +33,16 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
 
 
 def check_new(path: Path, ending: str, overwrite: bool) -> None:
-    """For a report. The ending keeps a slip of the hand from replacing footage."""
-    if path.suffix.lower() != ending or path.is_dir():
+    """Checks the name of a report. Requiring its ending keeps a mistyped name from replacing footage."""
+    real = real_path(path)
+    if path.suffix.lower() != ending or real.is_dir():
         raise P2uieError(f"{path}: this is written as a {ending} file")
-    if path.exists() and path.stat().st_size and not overwrite:
+    if real.exists() and real.stat().st_size and not overwrite:
         raise P2uieError(f"{path}: it exists already; --overwrite replaces it")
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 @contextmanager

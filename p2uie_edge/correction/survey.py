@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,21 @@ FORMAT = 1
 MARGIN = 0.9  # colour differences grow at most this fast, relative to contrast
 
 
+@dataclass(frozen=True)
+class Balance:
+    correction: Correction
+    bits: int | None  # the depth that its 16-bit photos were read at; None if there were none
+
+    @property
+    def numbers(self) -> dict[str, list[float]]:
+        return {"matrix": self.correction.matrix.tolist(), "offset": self.correction.grid[0, 0, 3:].tolist()}
+
+
 def _uniform(matrix: np.ndarray, offset: np.ndarray) -> Correction:
     return Correction(matrix.astype(np.float32), np.array([[[1, 1, 1, *offset]]], np.float32))
 
 
-def balance(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> Correction:
+def fit_balance(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> Correction:
     """The single transform nearest to what the model did to these RGB thumbnails."""
     x, y = np.stack(before), np.stack(after)
     matrix, _ = fit_affine(x, y)
@@ -34,18 +45,24 @@ def balance(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> Correc
     return _uniform(matrix, y.mean(axis=(0, 1, 2)) - matrix @ x.mean(axis=(0, 1, 2)))
 
 
-def save_balance(correction: Correction, path: Path) -> None:
-    fields = {"format": FORMAT, "matrix": correction.matrix.tolist(), "offset": correction.grid[0, 0, 3:].tolist()}
+def save_balance(balance: Balance, path: Path) -> None:
     with atomic(path) as partial:
-        partial.write_text(json.dumps(fields) + "\n")
+        partial.write_text(json.dumps({"format": FORMAT, **balance.numbers, "bits": balance.bits}) + "\n")
 
 
-def load_balance(path: Path) -> Correction:
+def load_balance(path: Path) -> Balance:
     try:
         fields = json.loads(path.read_bytes())
         if fields["format"] > FORMAT:
             raise ValueError(f"format {fields['format']} is newer than this release reads")
         matrix, offset = (np.asarray_chkfinite(fields[name], np.float32) for name in ("matrix", "offset"))
-        return _uniform(matrix, offset)
-    except (OSError, ValueError, TypeError, KeyError) as error:
+        if matrix.shape != (3, 3) or offset.shape != (3,):
+            raise ValueError("it needs a 3x3 matrix and 3 offsets")
+        bits = fields.get("bits", 16)  # the first files have no depth, and were measured on unshifted samples
+        if bits not in (None, *range(8, 17)):
+            raise ValueError(f"bits is a whole number from 8 to 16, not {bits!r}")
+        return Balance(_uniform(matrix, offset), bits and int(bits))
+    except KeyError as error:
+        raise P2uieError(f"{path}: not a saved colour balance (it has no {error})") from error
+    except (OSError, ValueError, TypeError) as error:
         raise P2uieError(f"{path}: not a saved colour balance ({reason(error)})") from error

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from p2uie_edge.atomic import real_path
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.bags.folders import BAGS, is_bag_folder
-from p2uie_edge.io.photo import PHOTOS, REFUSED
+from p2uie_edge.io.photo import PHOTOS, READ_ONLY, REFUSED
 from p2uie_edge.io.video import VIDEOS
 
 DEMO_CLIP = Path(__file__).with_name("synthetic_dive.mp4")
+_KINDS = dict.fromkeys([*PHOTOS, *READ_ONLY], "photo") | dict.fromkeys(VIDEOS, "video") | dict.fromkeys(BAGS, "bag")
 
 
 def suffix(path: Path) -> str:
@@ -26,9 +29,7 @@ def is_live(address: str) -> bool:
 def kind_of(path: Path) -> str | None:
     if path.is_dir():
         return "bag" if is_bag_folder(path) else None
-    return next(
-        (kind for kind, ends in (("photo", PHOTOS), ("video", VIDEOS), ("bag", BAGS)) if suffix(path) in ends), None
-    )
+    return _KINDS.get(suffix(path))
 
 
 def check_readable(path: Path) -> None:
@@ -44,19 +45,37 @@ def check_readable(path: Path) -> None:
         raise P2uieError(f"{path}: the file is empty")
 
 
+def footage_kind(path: Path) -> str:
+    """Like `kind_of`, but it raises P2uieError for what cannot be read."""
+    check_readable(path)
+    if kind := kind_of(path):
+        return kind
+    name = os.path.join(".", path)  # or ffmpeg could take it for an option or a protocol
+    raise P2uieError(
+        f"{path}: not a kind of photo, video or bag that is known by its extension. If it is misnamed, rename it; "
+        f"otherwise convert it, for a photo to .png and for a video with: ffmpeg -i {shlex.join([name, name + '.mp4'])}"
+    )
+
+
 def _raise(error: OSError) -> None:
     raise error
 
 
 def walk(folder: Path, skip: Path | None = None, on_error: Callable[[OSError], None] = _raise) -> Iterator[Path]:
-    """Every visible file and bag below `folder`, in order, following links but entering no folder twice."""
-    entered = {skip.resolve()} if skip else set()
+    """Every visible file and bag below `folder`, in order, following links but entering no folder twice.
+
+    A folder that is there both under its own name and through a link is found under its own name.
+    """
+    root = real_path(folder)
+    entered = {real_path(skip)} if skip else set()
     for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         here = Path(parent)
-        if here.resolve() in entered:
+        real = real_path(here)
+        has_own_name = real.is_relative_to(root) and not any(part[0] == "." for part in real.relative_to(root).parts)
+        if real in entered or (has_own_name and real != root / here.relative_to(folder)):
             folders.clear()
             continue
-        entered.add(here.resolve())
+        entered.add(real)
         if is_bag_folder(here):
             folders.clear()
             yield here
@@ -66,4 +85,4 @@ def walk(folder: Path, skip: Path | None = None, on_error: Callable[[OSError], N
 
 
 def find_photos(folder: Path) -> list[Path]:
-    return [path for path in walk(folder) if suffix(path) in PHOTOS] if folder.is_dir() else []
+    return [path for path in walk(folder) if kind_of(path) == "photo"] if folder.is_dir() else []

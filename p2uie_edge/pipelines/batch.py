@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, repeat
+from typing import TypeVar
 
 from p2uie_edge.atomic import atomic
-from p2uie_edge.correction import THUMBNAIL, Correction
-from p2uie_edge.correction.survey import balance
+from p2uie_edge.correction import THUMBNAIL
+from p2uie_edge.correction.survey import Balance, fit_balance
 from p2uie_edge.enhancer import Enhancer
 from p2uie_edge.errors import P2uieError, reason
 from p2uie_edge.frames import Packed
 from p2uie_edge.pipelines.outcome import Outcome, Progress
-from p2uie_edge.pipelines.plan import Job
+from p2uie_edge.pipelines.photo_depth import DepthUnknownError, PhotoDepth
+from p2uie_edge.pipelines.plan import Job, Plan, enhanced_bag_files
 from p2uie_edge.threads import cores, ordered_map
 
+T = TypeVar("T")
 SURVEY_SAMPLE = 64  # photos that a survey's balance is measured on
 
 
 @dataclass
 class Batch:
+    plan: Plan
     make_enhancer: Callable[[], Enhancer]
     threads: int
     compare: bool = False
-    fixed: Correction | None = None  # a survey's balance, used in place of the model
     topics: Sequence[str] = ()
     stereo: bool = False
     only_enhanced: bool = False
@@ -35,61 +39,98 @@ class Batch:
 
     def __post_init__(self) -> None:
         self.enhancer = self.make_enhancer()
+        self._balance: Balance | None = None  # a survey's, used in place of the model
+        # Finished photos count too, so that a rerun finds the depth that the first run found.
+        self._photos = sorted(job.source for job in self.plan.jobs + self.plan.done if job.kind == "photo")
+        folders = defaultdict(list)
+        for photo in self._photos:
+            folders[photo.parent].append(photo)
+        self._depths = {folder: PhotoDepth(photos, self.bits) for folder, photos in folders.items()}
 
-    def measure_balance(self, jobs: list[Job]) -> Correction:
+    def use_balance(self, balance: Balance) -> None:
+        self._balance = balance
+        depth = PhotoDepth(self._photos, self.bits, balance.bits)
+        self._depths = dict.fromkeys(self._depths, depth)
+
+    def measure_balance(self) -> Balance:
         from p2uie_edge.io.photo.reader import read_photo
+
+        depth = PhotoDepth(self._photos, self.bits)
+        self._depths = dict.fromkeys(self._depths, depth)
 
         def thumbnail(job: Job) -> Packed | None:
             with suppress(P2uieError):  # it is reported when its turn comes
-                small = read_photo(job.source).frame.thumbnail(2 * THUMBNAIL, 2 * THUMBNAIL)
-                return Packed((small * 65535).round().astype("uint16"), rgb=True)
+                frame = self.enhancer.full_range(depth.label(read_photo(job.source).frame, job.source))
+                small = frame.thumbnail(2 * THUMBNAIL, 2 * THUMBNAIL)
+                return Packed((small * 65535).round().astype("uint16"), rgb=True, bits=16)  # Enhancer takes integers
             return None
 
-        photos = [job for job in jobs if job.kind == "photo"]
+        photos = [job for job in self.plan.jobs if job.kind == "photo"]
         sample = photos[:: 1 + len(photos) // SURVEY_SAMPLE]
-        before = [frame for frame in ordered_map(thumbnail, sample, self.threads, self.threads) if frame]
+        before = [frame for frame in self._map_photos(thumbnail, sample) if frame]
         if not before:
             raise P2uieError("--consistent measures its balance on photos, and there are no readable ones")
         strength, self.enhancer.strength = self.enhancer.strength, 1.0
         after = [self.enhancer.still(frame) for frame in before]
         self.enhancer.strength = strength
-        return balance(*([frame.thumbnail(64, 64) for frame in frames] for frames in (before, after)))
+        correction = fit_balance(*([frame.thumbnail(64, 64) for frame in frames] for frames in (before, after)))
+        return Balance(correction, depth.bits)
 
-    def run(self, jobs: list[Job], bar: Callable[[str], Progress]) -> Iterator[tuple[Job, Outcome | str]]:
+    def run(self, bar: Callable[[str], Progress]) -> Iterator[tuple[Job, Outcome | str]]:
         """Each job with its outcome or its error. `bar` makes a progress bar with the given title."""
-        photos = [job for job in jobs if job.kind == "photo"]
+        photos = [job for job in self.plan.jobs if job.kind == "photo"]
         if photos:
             progress = bar("photos")
-            threads = self.threads + (self.threads == cores())  # one more keeps the cores busy while a file is flushed
-            with closing(ordered_map(partial(_attempt, self._photo), photos, threads, 2 * threads)) as results:
+            with closing(self._map_photos(partial(_attempt, self._photo), photos)) as results:
                 for count, result in enumerate(results, 1):
                     progress(count, len(photos))
                     yield result
-        for job in jobs:
+        for job in self.plan.jobs:
             if job.kind != "photo":
                 self.enhancer.reset()
                 yield _attempt(
                     partial(self._video if job.kind == "video" else self._bag, progress=bar(job.source.name)), job
                 )
 
+    def _map_photos(self, work: Callable[[Job], T], jobs: list[Job]) -> Generator[T, None, None]:
+        """`work` on a pool. A folder's depth is measured on this thread, so that Ctrl-C need not wait for it."""
+
+        def first_try(job: Job) -> T | DepthUnknownError:
+            try:
+                return work(job)
+            except DepthUnknownError:
+                return DepthUnknownError()  # without the traceback, which holds the photo
+
+        # One more thread keeps the cores busy while a file is flushed.
+        threads = self.threads + 1 if self.threads == cores() else self.threads
+        with closing(ordered_map(first_try, jobs, threads, 2 * threads)) as results:
+            for job, result in zip(jobs, results, strict=True):
+                if isinstance(result, DepthUnknownError):
+                    self._depths[job.source.parent].measure(self.threads)
+                    result = work(job)
+                yield result
+
     # Each kind's libraries load only when it turns up: start-up is most of a single photo's time.
     def _photo(self, job: Job) -> Outcome:
         from p2uie_edge.pipelines.photo import enhance_photo
 
-        enhance = partial(self.enhancer.apply, correction=self.fixed) if self.fixed else self.enhancer.still
+        def enhance(frame: Packed) -> Packed:
+            frame = self._depths[job.source.parent].label(frame, job.source)
+            return self.enhancer.apply(frame, self._balance.correction) if self._balance else self.enhancer.still(frame)
+
         return enhance_photo(job.source, job.output, enhance, self.compare)
 
     def _video(self, job: Job, progress: Progress) -> Outcome:
         from p2uie_edge.pipelines.video import enhance_video
 
-        fixed = self.fixed
+        fixed = self._balance.correction if self._balance else None
         enhancers = repeat(lambda frame, _: self.enhancer.apply(frame, fixed)) if fixed else self._enhancers()
         return enhance_video(job.source, job.output, enhancers.__next__, self.compare, progress, self.bits)
 
     def _bag(self, job: Job, progress: Progress) -> Outcome:
         from p2uie_edge.pipelines.bag import BagOptions, enhance_bag
 
-        if self.compare or self.fixed:
+        if self.compare or self._balance:
             raise P2uieError(f"{job.source}: --compare, --consistent and --balance are for photos and videos")
         options = BagOptions(self.topics, self.stereo, self.only_enhanced)
         return enhance_bag(job.source, job.output, self._enhancers().__next__, options, progress)
@@ -101,8 +142,13 @@ class Batch:
 
 def _attempt(work: Callable[[Job], Outcome], job: Job) -> tuple[Job, Outcome | str]:
     try:
-        with atomic(job.output) as unfinished:
-            return job, work(replace(job, output=unfinished))
+        with atomic(job.output, enhanced_bag_files) as unfinished:
+            job.check_output_unchanged()
+            outcome = work(replace(job, output=unfinished))
+            job.check_output_unchanged()  # other programs do not honour our lock
+        return job, outcome
+    except DepthUnknownError:
+        raise
     except P2uieError as error:
         return job, str(error)
     except Exception as error:  # whatever a codec makes of one strange file
