@@ -7,15 +7,17 @@ import fcntl
 import logging
 import os
 import shutil
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from p2uie_edge.errors import P2uieError
 
 LONGEST_NAME = 200  # bytes; disks allow 255, and writers add endings of their own, such as _0.db3-journal
 log = logging.getLogger(__name__)
+_claims: dict[Path, int] = {}  # each name that `exclusive` holds, and for which thread
 
 
 def real_path(path: Path) -> Path:
@@ -80,7 +82,11 @@ def exclusive(path: Path, wait: bool = False) -> Iterator[Path]:
     path = real_path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with _locked(path, wait):
-        yield path
+        _claims[path] = threading.get_ident()
+        try:
+            yield path
+        finally:
+            del _claims[path]
 
 
 def _is_real_folder(path: Path) -> bool:
@@ -129,7 +135,7 @@ def _finish_replacing(old: Path, path: Path, own_files: Callable[[Path], Iterabl
 def atomic(path: Path, own_files: Callable[[Path], Iterable[Path]] = lambda folder: ()) -> Iterator[Path]:
     """Yields a name to write a file or folder under. It becomes `path` only if the block succeeds.
 
-    The name is claimed meanwhile, as by `exclusive`, so a second writer gets P2uieError.
+    The name is claimed meanwhile, as by `exclusive`, so a second writer gets P2uieError. It may be used inside `exclusive`.
     Where a folder replaces a folder, the only files lost are those with a new version and those that
     `own_files` lists in the old folder. Everything else moves into the new one.
     """
@@ -137,7 +143,8 @@ def atomic(path: Path, own_files: Callable[[Path], Iterable[Path]] = lambda fold
         path = real_path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial, old = _beside(path, "partial"), _beside(path, "replaced")
-    with _locked(path, wait=False):
+    claimed = _claims.get(real_path(path)) == threading.get_ident()
+    with nullcontext() if claimed else _locked(path, wait=False):
         _finish_replacing(old, path, own_files)  # for a run that was killed
         _remove(partial)
         try:

@@ -89,3 +89,14 @@ def test_a_second_writer_leaves_the_first_one_alone(tmp_path):
         with pytest.raises(P2uieError, match="another run"), atomic(tmp_path / "a.mp4"):
             pass
     assert contents(tmp_path) == {"a.mp4": "first"}
+
+
+def test_a_claimed_name_is_written_by_its_holder_alone(tmp_path):
+    def write(text):
+        with atomic(tmp_path / "a") as partial:
+            partial.write_text(text)
+
+    with exclusive(tmp_path / "a"), ThreadPoolExecutor(1) as pool:
+        write("mine")
+        assert isinstance(pool.submit(write, "theirs").exception(), P2uieError)
+    assert contents(tmp_path) == {"a": "mine"}

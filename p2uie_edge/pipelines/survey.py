@@ -160,7 +160,7 @@ class Balancer:
 
         balance = self._given
         if home:
-            with exclusive(home / "p2uie-survey", wait=True):
+            with exclusive(home / RECORD, wait=True):
                 balance = self._join(home)
         if not self.plan.jobs:
             return
