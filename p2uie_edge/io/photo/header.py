@@ -14,7 +14,7 @@ from p2uie_edge.io.photo import tags
 
 RESOLUTION = "the print resolution"
 CREDENTIALS = "the content credentials, which sign the original pixels"
-_TAG_NAMES = {
+_TAG_NAMES: dict[int, str] = {
     **dict.fromkeys(tags.GEOTIFF, "the GeoTIFF position"),
     **dict.fromkeys((Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit), RESOLUTION),
     tags.GDAL_METADATA: "GDAL's metadata",

@@ -6,7 +6,6 @@ import logging
 import mmap
 import re
 import shlex
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -49,9 +48,11 @@ def _own_messages() -> Iterator[None]:
     token = _decoding.set(True)
     try:
         yield
-    except P2uieError:
+    except (P2uieError, ImportError):
         raise
-    except (OSError, EOFError, RuntimeError, ValueError, TypeError, SyntaxError, LookupError, struct.error) as error:
+    except MemoryError as error:
+        raise P2uieError("there is not enough memory to read it") from error
+    except Exception as error:  # a corrupt header can make a decoder raise anything
         raise P2uieError(f"damaged photo ({reason(error)})") from error
     finally:
         _decoding.reset(token)

@@ -22,10 +22,12 @@ from p2uie_edge.io.photo.header import Block, Header
 from p2uie_edge.io.photo.picture import TO_RGB, Photo, Unsupported, premultiply, rescale, stated_bits, unpremultiply
 
 _MOST_SAMPLES = 8
+_SPLIT = "convert {input} {stem}-%03d.tif"
 _COLOUR_CHANNELS = {
     PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.PALETTE: 1, PHOTOMETRIC.RGB: 3,
     PHOTOMETRIC.YCBCR: 3,
 }  # fmt: skip
+_MIRRORED_AXES = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}  # by orientation
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 
@@ -42,7 +44,7 @@ class _Pages:
 
 
 def _size(page: TiffPage) -> tuple[int, int]:
-    return page.imagewidth, page.imagelength
+    return int(page.imagewidth), int(page.imagelength)
 
 
 def _all_pages(file: tifffile.TiffFile) -> Iterator[TiffPage]:
@@ -67,15 +69,16 @@ def _pages(data: bytes) -> _Pages:
             pages.mask = page if _size(page) == _size(picture) else pages.mask
         elif page.offset != picture.offset:
             if not _is_overview(page, picture):
-                raise Unsupported("it holds several pictures", "convert {input} {stem}-%03d.tif")
+                raise Unsupported("it holds several pictures", _SPLIT)
             pages.overviews.append(page)
     return pages
 
 
 def _check(page: TiffPage) -> None:
-    if page.sampleformat != 1 or np.max(page.bitspersample) > 16:
-        command = "gdal_translate -ot UInt16 -scale {input} {stem}-16.tif"
-        raise Unsupported("signed, floating-point and 32-bit samples are not supported", command)
+    if page.sampleformat != tifffile.SAMPLEFORMAT.UINT or np.max(page.bitspersample) > 16:
+        white = 1 if page.sampleformat == tifffile.SAMPLEFORMAT.IEEEFP else np.iinfo(page.dtype or np.int32).max
+        cause = f"signed, floating-point and 32-bit samples are not supported (the command takes {white} for white)"
+        raise Unsupported(cause, f"gdal_translate -ot UInt16 -scale 0 {white} 0 65535 {{input}} {{stem}}-16.tif")
     if page.photometric not in _COLOUR_CHANNELS or not isinstance(page.bitspersample, int):
         kind = "CMYK" if page.photometric == PHOTOMETRIC.SEPARATED else getattr(page.photometric, "name", "these")
         raise Unsupported(f"{kind} pixels are not supported", TO_RGB)
@@ -83,8 +86,10 @@ def _check(page: TiffPage) -> None:
     if samples > _MOST_SAMPLES or (_COLOUR_CHANNELS[page.photometric] == 1 and samples > 2):  # type: ignore[index]
         command = "gdal_translate -b 1 -b 2 -b 3 -co PHOTOMETRIC=RGB {input} {stem}-rgb.tif"
         raise Unsupported(f"it has {samples} bands; choose the red, green and blue ones", command)
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        raise Unsupported("its compression is not supported", "convert {input} -compress zip {stem}-zip.tif")
     if page.imagedepth > 1:
-        raise Unsupported("it holds several pictures", "convert {input} {stem}-%03d.tif")
+        raise Unsupported("it holds several pictures", _SPLIT)
 
 
 def read_header(data: bytes) -> Header:
@@ -113,8 +118,7 @@ def _samples(page: TiffPage, data: bytes, header: Header) -> np.ndarray:
         raise P2uieError("the file is cut off")
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression != tifffile.COMPRESSION.JPEG:
         # Only libtiff converts these, and it mirrors them as the orientation says.
-        mirrored = {2: 1, 3: (0, 1), 4: 0, 6: 1, 7: (0, 1), 8: 0}.get(header.orientation, ())
-        return np.flip(imagecodecs.tiff_decode(data, asrgb=True)[..., :3], mirrored)  # type: ignore[arg-type]
+        return np.flip(imagecodecs.tiff_decode(data, asrgb=True)[..., :3], _MIRRORED_AXES.get(header.orientation, ()))
     planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
     samples = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, 2)
     return samples.astype(np.uint8) if samples.dtype == bool else samples
