@@ -135,7 +135,7 @@ def _finish_replacing(old: Path, path: Path, own_files: Callable[[Path], Iterabl
 def atomic(path: Path, own_files: Callable[[Path], Iterable[Path]] = lambda folder: ()) -> Iterator[Path]:
     """Yields a name to write a file or folder under. It becomes `path` only if the block succeeds.
 
-    The name is claimed meanwhile, as by `exclusive`, so a second writer gets P2uieError. It may be used inside `exclusive`.
+    The name is claimed meanwhile, as by `exclusive`, unless this thread holds it already.
     Where a folder replaces a folder, the only files lost are those with a new version and those that
     `own_files` lists in the old folder. Everything else moves into the new one.
     """

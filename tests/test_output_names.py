@@ -163,8 +163,7 @@ def test_a_linked_folder_is_found_under_its_own_name():
     assert listing(Path("out")) == ["day2/a.jpg", "kept/b.jpg", "more/c.jpg"]
 
 
-def test_a_photo_that_cannot_be_written_gains_a_suffix(monkeypatch):
-    monkeypatch.setattr("p2uie_edge.io.files.REFUSED", {})
+def test_a_photo_that_cannot_be_written_gains_a_suffix():
     for name in "a.HEIC", "a.jpg":
         photo(Path("in/x.jpg")).rename(f"in/{name}")
     assert [job.output for job in make_plan([Path("in")], Path("out"), False).jobs] == [
@@ -191,11 +190,17 @@ def test_a_latin_1_name():
 
 
 def test_an_unknown_kind_comes_with_a_command_that_converts_it(capsys):
-    name = "-it's $HOME.nut"
-    ffmpeg("-i", DEMO_CLIP, "-frames:v", 2, "-s", "64x48", f"./{name}")
+    name = "-it's $HOME.bin"
+    ffmpeg("-i", DEMO_CLIP, "-frames:v", 2, "-s", "64x48", "-f", "nut", f"./{name}")
     assert enhance(name, output=None) == 1
     command = capsys.readouterr().err.partition("with: ")[2]
     assert shlex.split(command)[0] == "ffmpeg"
     subprocess.run(command, shell=True, check=True, capture_output=True, stdin=subprocess.DEVNULL)
     assert enhance(f"{name}.mp4", output="out.mp4") == 0
     assert probe("out.mp4")["streams"][0]["nb_frames"] == "2"
+
+
+def test_a_refused_kind_comes_with_a_command_that_names_it(capsys):
+    Path("dive 1.CR2").write_text("raw")
+    assert enhance("dive 1.CR2", output=None) == 1
+    assert shlex.split(capsys.readouterr().err.partition("with: ")[2])[-1] == "./dive 1.CR2"

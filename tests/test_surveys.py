@@ -178,3 +178,17 @@ def test_a_photo_deeper_than_its_balance_is_refused_rather_than_clipped(capsys):
 def test_eight_bit_photos_are_not_read_for_their_depth(monkeypatch):
     monkeypatch.setattr("p2uie_edge.pipelines.photo_depth._read_if_deep", None)
     assert enhance("in", output=OUT) == 0
+
+
+def test_a_comparison_shows_each_original_at_the_folders_depth():
+    sensor_photos("raw", 12)
+    assert enhance("raw", output=OUT, compare=True) == 0
+    for index in range(10):
+        assert np.array_equal(read(f"out/{index}.png")[:, :80], read(f"raw/{index}.png") << 4)
+
+
+def test_strength_0_changes_neither_samples_nor_their_stated_range():
+    sensor_photos("raw", 12)
+    cv2.imwrite("raw/grey.pgm", read("raw/0.png")[..., 0])
+    assert enhance("raw", output=OUT, strength=0) == 0
+    assert Path("out/grey.pgm").read_bytes().split(None, 4) == Path("raw/grey.pgm").read_bytes().split(None, 4)

@@ -32,11 +32,16 @@ def kind_of(path: Path) -> str | None:
     return _KINDS.get(suffix(path))
 
 
+def _argument(path: Path | str) -> str:
+    """For a suggested command. The ./ keeps it from being taken for an option or a protocol."""
+    return shlex.quote(os.path.join(".", path))
+
+
 def check_readable(path: Path) -> None:
     if not path.exists():
         raise P2uieError(f"{path}: no such file or folder")
     if suffix(path) in REFUSED:
-        raise P2uieError(f"{path}: {REFUSED[suffix(path)]}")
+        raise P2uieError(f"{path}: {REFUSED[suffix(path)].replace('FILE', _argument(path))}")
     if is_bag_folder(path):
         return
     if not path.is_file():
@@ -50,10 +55,10 @@ def footage_kind(path: Path) -> str:
     check_readable(path)
     if kind := kind_of(path):
         return kind
-    name = os.path.join(".", path)  # or ffmpeg could take it for an option or a protocol
+    convert = f"ffmpeg -i {_argument(path)} {_argument(f'{path}.mp4')}"
     raise P2uieError(
         f"{path}: not a kind of photo, video or bag that is known by its extension. If it is misnamed, rename it; "
-        f"otherwise convert it, for a photo to .png and for a video with: ffmpeg -i {shlex.join([name, name + '.mp4'])}"
+        f"otherwise convert it, for a photo to .png and for a video with: {convert}"
     )
 
 

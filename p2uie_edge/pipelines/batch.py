@@ -114,11 +114,17 @@ class Batch:
     def _photo(self, job: Job) -> Outcome:
         from p2uie_edge.pipelines.photo import enhance_photo
 
+        depth = self._depths[job.source.parent]
+        bits = depth.bits
+
         def enhance(frame: Packed) -> Packed:
-            frame = self._depths[job.source.parent].label(frame, job.source)
+            if self.enhancer.strength:  # at 0 the depth that the file states must not change either
+                frame = depth.label(frame, job.source)
+            if self.compare and depth.bits != bits:  # found only now, and the unenhanced half needs it too
+                raise DepthUnknownError
             return self.enhancer.apply(frame, self._balance.correction) if self._balance else self.enhancer.still(frame)
 
-        return enhance_photo(job.source, job.output, enhance, self.compare)
+        return enhance_photo(job.source, job.output, enhance, self.compare, bits)
 
     def _video(self, job: Job, progress: Progress) -> Outcome:
         from p2uie_edge.pipelines.video import enhance_video
@@ -132,7 +138,7 @@ class Batch:
 
         if self.compare or self._balance:
             raise P2uieError(f"{job.source}: --compare, --consistent and --balance are for photos and videos")
-        options = BagOptions(self.topics, self.stereo, self.only_enhanced)
+        options = BagOptions(self.topics, self.stereo, self.only_enhanced, self.bits)
         return enhance_bag(job.source, job.output, self._enhancers().__next__, options, progress)
 
     def _enhancers(self) -> Iterator[Enhancer]:
