@@ -198,6 +198,12 @@ def test_heic_comes_out_upright_with_its_tags(tmp_path, capfd, bits):
     assert not capfd.readouterr().err
 
 
+def test_heic_in_a_folder_becomes_jpeg(tmp_path):
+    write_heic(tmp_path / "IMG_1.HEIC", dive())
+    assert enhance(tmp_path, output=tmp_path / "out") == 0
+    assert difference(stored(tmp_path / "out/IMG_1.HEIC.jpg"), rgb()).mean() > 10
+
+
 @pytest.mark.parametrize("kind", ["jpg", "png", "tif", "bmp", "webp", "ppm"])
 def test_pillows_size_guard_stays_on_and_does_not_limit_us(tmp_path, monkeypatch, kind):
     Image.fromarray(rgb()).save(source := tmp_path / f"a.{kind}")
