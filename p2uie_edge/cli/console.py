@@ -37,7 +37,7 @@ class _Redacting:
 
 def _redactions(arguments: list[str]) -> dict[str, str]:
     """Each way that a message can spell an address among `arguments`, with what to show in its place."""
-    redactions = {}
+    redactions: dict[str, str] = {}
     for argument in arguments:
         value = re.sub(r"^(--[\w-]+=|-\w)", "", argument, count=1)  # as in --output=VALUE and -oVALUE
         could_hold_secret = re.search(r":/|[@?&]|:.*=|:\d+/.", value) and not os.path.lexists(value)
