@@ -1,7 +1,11 @@
-"""The one config format. A file may start from another with `base:`, and overrides it key by key."""
+"""Training configs. A file may start from another with `base:`, and overrides it key by key.
+
+With `format: 2`, a stage's `mix` replaces its base's. Format 1 has no `format` key, and merges the two.
+"""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +22,8 @@ from p2uie_training.lite.targets import TargetStyle
 
 BUILT_IN = Path(__file__).parent / "configs"
 STAGES = ("color", "haze", "final")
+FORMAT = 2
+log = logging.getLogger(__name__)
 
 
 class LearnerSpec(NamedTuple):
@@ -47,8 +53,8 @@ class Water:
 @dataclass
 class Masks:
     use: bool = True  # False trains stage III on stage II's whole picture, as in the paper's ablation
-    features: str = "facebook/dinov2-small"
-    segmenter: str = "facebook/sam2.1-hiera-tiny"
+    features: str = ""  # a DINO model. Without a name, here and below, a default is used but never downloaded
+    segmenter: str = ""  # a SAM 2 model
     points: int = 5  # prompts for each class
     size: int = 512  # the side at which the segmenter works
     limit: int = 2000  # the most frames to mask
@@ -99,10 +105,11 @@ class Config:
         return getattr(self, name)
 
     def as_yaml(self) -> str:
-        return OmegaConf.to_yaml(OmegaConf.structured(self))
+        return f"format: {FORMAT}\n" + OmegaConf.to_yaml(OmegaConf.structured(self))
 
 
-def _layers(name: str, beside: Path, above: tuple[Path, ...] = ()) -> list[Any]:
+def _read(name: str, beside: Path, above: tuple[Path, ...] = ()) -> Any:
+    """The config `name`, merged over its bases. `above` holds the files that led here."""
     known = sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
     path = BUILT_IN / f"{name}.yaml" if name in known else beside / name
     if not path.is_file():
@@ -111,13 +118,22 @@ def _layers(name: str, beside: Path, above: tuple[Path, ...] = ()) -> list[Any]:
         raise P2uieError(f"{path}: it is its own base")
     try:
         with path.open("rb") as file:
-            layer = OmegaConf.load(file)
+            layer: Any = OmegaConf.load(file)
     except (yaml.YAMLError, OSError) as error:
         raise P2uieError(f"{path}: not valid YAML ({' '.join(str(error).split())})") from error
     if not OmegaConf.is_dict(layer):
         raise P2uieError(f"{path}: a config is a mapping of keys to values")
-    base = cast(Any, layer).pop("base", None)
-    return [*(_layers(str(base), path.parent, (*above, path.resolve())) if base else []), layer]
+    base, version = layer.pop("base", None), str(layer.pop("format", 1))
+    if version not in ("1", str(FORMAT)):
+        raise P2uieError(f"{path}: format {version} is not one that this release reads; it reads 1 and {FORMAT}")
+    merged = _read(str(base), path.parent, (*above, path.resolve())) if base else OmegaConf.structured(Config)
+    for stage in STAGES:
+        if OmegaConf.is_dict(mix := OmegaConf.select(layer, f"{stage}.mix")):
+            if version == str(FORMAT):
+                merged[stage].mix = {}
+            if kept := [kind for kind, count in merged[stage].mix.items() if count and kind not in mix]:
+                log.warning("%s: %s.mix also has its base's %s; `format: 2` drops them", path, stage, ", ".join(kept))
+    return OmegaConf.merge(merged, layer)
 
 
 def _problems(config: Config) -> list[str]:
@@ -147,13 +163,19 @@ def _problems(config: Config) -> list[str]:
     return [rule for rule, holds in rules.items() if not holds]
 
 
-def load_config(name: str, overrides: Sequence[str] = ()) -> Config:
-    """`name` is a built-in config or a file; `overrides` are like `final.steps=100`."""
+def load_config(name: str | None, overrides: Sequence[str] = ()) -> Config:
+    """`name` is a built-in config, a file, or None for the defaults. `overrides` are like `final.mix.air=2`."""
     try:
-        layers = [*_layers(name, Path()), OmegaConf.from_dotlist(list(overrides))]
-        config = cast(Config, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), *layers)))
+        merged = OmegaConf.merge(
+            Config if name is None else _read(name, Path()), OmegaConf.from_dotlist(list(overrides))
+        )
+        config = cast(Config, OmegaConf.to_object(merged))
     except (OmegaConfBaseException, yaml.YAMLError) as error:
-        raise P2uieError(f"{name}: {getattr(error, 'full_key', None) or 'bad value'}: {reason(error)}") from error
+        raise P2uieError(
+            f"{name or '--set'}: {getattr(error, 'full_key', None) or 'bad value'}: {reason(error)}"
+        ) from error
     if problems := _problems(config):
-        raise P2uieError(f"{name}: {problems[0]}")
+        raise P2uieError(f"{name or '--set'}: {problems[0]}")
+    for stage in map(config.stage, STAGES):  # a count of 0 and no entry must compare equal when a run is resumed
+        stage.mix = {kind: count for kind, count in stage.mix.items() if count}
     return config

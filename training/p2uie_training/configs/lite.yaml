@@ -1,9 +1,11 @@
 # With lite-finish, makes the weights that ship in the package. docs/model-card.md has the commands.
+format: 2
 network: lite
 pretrained: timm/mobilenetv3_small_100.lamb_in1k
 compile: true
 repeat: {kodak: 10, coco: 3, imagenet: 2, middlebury: 4, GT: 3, oceandark: 2}
 water: {types: natural}
+masks: {features: facebook/dinov2-small, segmenter: facebook/sam2.1-hiera-tiny}
 color:
   steps: 500
   mix: {bias: 5, dive: 10, shallow: 4, air: 4, dark: 1}

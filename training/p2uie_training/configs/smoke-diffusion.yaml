@@ -1,4 +1,5 @@
 # The paper's whole chain in about two minutes: a small seeded UNet in Stable Diffusion's latent space.
+format: 2
 base: paper
 pretrained: ""
 vae: stabilityai/sd-vae-ft-mse

@@ -14,7 +14,9 @@ def main(
     output: Annotated[Path, Option("--output", "-o", help="The mask folder. A rerun adds what is missing.")],
     color: Annotated[str | None, Option(help="Stage I's model, as RUN/color/model. Default: a formula.")] = None,
     haze: Annotated[str | None, Option(help="Stage II's model, as RUN/haze/model. Default: a formula.")] = None,
-    config: Annotated[str, Option(help="Its `masks` section names the feature model and the segmenter.")] = "lite",
+    config: Annotated[
+        str | None, Option(help="Its `masks` section names the models to download, as lite's does.")
+    ] = None,
     overrides: Overrides = None,
     topic: Topic = None,
 ) -> None:

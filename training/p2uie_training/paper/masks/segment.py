@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor
 from torch.nn import functional
 from transformers import AutoModel, Sam2Config, Sam2Model
 from transformers.utils import logging as transformers_logging
 
+from p2uie_edge.errors import P2uieError
 from p2uie_edge.networks.hub import locate
 from p2uie_training.config import Masks
 from p2uie_training.data.tensors import rgb
@@ -25,15 +29,23 @@ def scaled(maps: Tensor, size: tuple[int, ...]) -> Tensor:
     return functional.interpolate(maps, size, mode="bilinear", antialias=True)
 
 
+def _locate(name: str, default: str) -> Path:
+    if not name and not all(isinstance(try_to_load_from_cache(default, file), str) for file in _FILES):
+        raise P2uieError(
+            f"masks need {default}, and only a model that is named is downloaded. "
+            "Name `masks.features` and `masks.segmenter` in the config, as `--config lite` does"
+        )
+    return locate(name or default, _FILES)
+
+
 class Segmenter:
     def __init__(self, settings: Masks, device: torch.device) -> None:
         transformers_logging.set_verbosity_error()
         transformers_logging.disable_progress_bar()
         self.settings, self.device = settings, device
-        self._features = (
-            AutoModel.from_pretrained(locate(settings.features, _FILES), use_safetensors=True).to(device).eval()
-        )
-        folder, size = locate(settings.segmenter, _FILES), settings.size
+        features = _locate(settings.features, "facebook/dinov2-small")
+        self._features = AutoModel.from_pretrained(features, use_safetensors=True).to(device).eval()
+        folder, size = _locate(settings.segmenter, "facebook/sam2.1-hiera-tiny"), settings.size
         config = Sam2Config.from_pretrained(folder)
         config.prompt_encoder_config.image_size = size
         config.vision_config.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
