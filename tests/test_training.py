@@ -125,7 +125,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(tmp_pa
 @pytest.mark.parametrize("step", [4, pytest.param(1, marks=pytest.mark.full_size)])
 def test_masks_agree_with_suims_and_a_rerun_keeps_edits(tmp_path, data, step):
     photos = sorted(data.glob("dev/water/images/*"))[::step]
-    p2uie("masks", *photos, photos[0], "-o", tmp_path / "masks")
+    p2uie("masks", *photos, photos[0], "-o", tmp_path / "masks", "--config", "lite")
     folder, overlaps, right = tmp_path / "masks", [], []
     uses = manifest.read(folder)
     for name, use in uses.items():

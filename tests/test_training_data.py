@@ -3,11 +3,14 @@ import numpy as np
 import pytest
 import torch
 from helpers import dive
+from PIL import Image
 
 from p2uie_edge import P2uieError
 from p2uie_training.config import load_config
 from p2uie_training.data import layout
-from p2uie_training.data.photos import Crops, Item, split
+from p2uie_training.data.depth import BACKGROUND, read_metres
+from p2uie_training.data.footage import distinct_frames
+from p2uie_training.data.photos import Crops, Item, read_rgb, split
 from p2uie_training.examples import Data, ExampleMixer
 from p2uie_training.paper.masks import manifest
 from p2uie_training.paper.masks.triage import triage
@@ -40,11 +43,11 @@ def test_each_kind_of_depth_gives_the_background(tmp_path, photo, depth, values)
     put(tmp_path / photo), put(tmp_path / depth, values)
     (item,) = layout.clean_photos(tmp_path, 100)
     ((path, read),) = item.layers
-    assert np.array_equal(read(path) / 255 > layout.BACKGROUND, METRES > 5)
+    assert np.array_equal(read(path) / 255 > BACKGROUND, METRES > 5)
 
 
 def test_real_tartanair_v2_depth_is_in_metres(data):
-    metres = layout.read_metres(next(data.glob("train/tartanair_v2/*/depth*/*.png")))
+    metres = read_metres(next(data.glob("train/tartanair_v2/*/depth*/*.png")))
     assert 0.1 < metres.min() < np.median(metres) < 200
 
 
@@ -54,6 +57,61 @@ def test_haze_crops_turn_both_pictures_alike_and_leave_no_corner_empty(tmp_path)
     hazy, clear, _ = Crops(layout.haze_pairs(tmp_path), 32, 0.9, 30).draw(200)
     assert torch.equal(hazy, clear)
     assert hazy.min() >= 99 / 255
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["a.jpg", "a.png"])
+def test_photos_are_read_upright(tmp_path, name, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(dive()).save(tmp_path / name, exif=exif)
+    assert np.array_equal(read_rgb(tmp_path / name), cv2.imread(str(tmp_path / name))[..., ::-1])
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("grey", [False, True])
+def test_train_and_adapt_see_a_sensors_bits_at_full_range(tmp_path, bits, name, grey):
+    picture = cv2.normalize(dive(), None, 0, 250, cv2.NORM_MINMAX)
+    picture = picture[..., 1] if grey else picture
+    noise = np.random.default_rng(0).integers(2 ** (bits - 8), size=picture.shape, dtype=np.uint16)
+    path = put(tmp_path / name, (picture.astype(np.uint16) << bits - 8) + noise)
+    wanted = np.dstack([picture] * 3) if grey else picture[..., ::-1]
+    assert np.array_equal(read_rgb(path), wanted)
+    ((_, sampled),) = distinct_frames([path], 1)
+    assert np.abs(sampled.astype(int) - wanted).max() <= 1
+
+
+def test_a_photo_that_cannot_be_decoded_is_named_before_training(tmp_path):
+    Image.fromarray(dive()).convert("CMYK").save(put(tmp_path / "clean/a.jpg"))
+    with pytest.raises(P2uieError, match=r"a\.jpg: CMYK"):
+        layout.clean_photos(tmp_path, 100)
+    (tmp_path / "clean/a.jpg").write_text("<html>")
+    with pytest.raises(P2uieError, match=r"a\.jpg: not a readable"):
+        layout.clean_photos(tmp_path, 100)
+
+
+def test_the_documented_folders_are_told_apart(tmp_path):
+    in_air = [
+        "Clean/a.jpg",
+        "haze/GT/1_GT.png",
+        "own/images/b.jpg",
+        "town/P0/image_left/0_left.png",
+        "town/P0/image_right/0.png",
+    ]
+    others = [
+        "haze/hazy/1_hazy.png",
+        "own/disparity/b.png",
+        "town/P0/depth_left/0_left_depth.npy",
+        "town/P0/seg_left/0.png",
+    ]
+    for name in *in_air, *others, "Underwater/dive/c.jpg", "water_masks/c.png", "masks/frames/d.jpg":
+        put(tmp_path / name, METRES if name.endswith(".npy") else None)
+    layout.check_folders(tmp_path, tmp_path / "masks")
+    clean = layout.clean_photos(tmp_path, 100, tmp_path / "masks")
+    assert [item.photo for item in clean] == [tmp_path / name for name in in_air]
+    (item,) = layout.real_photos(tmp_path)
+    assert (item.photo, item.layers[0].path) == (tmp_path / "Underwater/dive/c.jpg", tmp_path / "water_masks/c.png")
 
 
 def test_held_out_photos_are_never_trained_on(tmp_path):
@@ -100,6 +158,13 @@ def test_triage():
         ([], "no in-air photos"),
         (["clean/a.jpg"], "no pairs named"),
         (["haze/1_hazy.jpg", "haze/1_GT.jpg", "haze/2_hazy.jpg"], r"2_hazy\.jpg: it has no clear twin"),
+        (["clean/a.jpg", "haze/1_hazy.jpg", "haze/1_GT.jpg"], "underwater: no such folder"),
+        (
+            ["clean/a.jpg", "underwater/a.jpg", "dives/monday/a.jpg"],
+            "monday: the footage here could be in air or under",
+        ),
+        (["clean/a.jpg", "survey/images/a.jpg"], "images: the footage here"),
+        (["clean/a.jpg", "a.jpg"], "data: the footage here"),
         (["images/a.jpg", "images/b.jpg", "disparity/a.png"], r"b\.jpg: it has no map"),
     ],
 )
@@ -112,6 +177,37 @@ def test_faults_in_the_data_are_named_before_training(tmp_path, files, message):
     assert not (tmp_path / "run").exists()
 
 
+def test_lites_recipe_never_takes_in_air_photos_for_underwater_ones(tmp_path):
+    put(tmp_path / "data/clean/a.jpg")
+    with pytest.raises(P2uieError, match="underwater: no such folder"):
+        train(load_config("lite"), "all", tmp_path / "data", tmp_path / "run")
+    (tmp_path / "data/dives").mkdir()
+    (tmp_path / "data/dives/monday.mp4").touch()
+    with pytest.raises(P2uieError, match="dives: the footage here"):
+        train(load_config("lite"), "all", tmp_path / "data", tmp_path / "run")
+
+
+def final_mix(folder, text, *overrides):
+    (folder / "mine.yaml").write_text(text)
+    return load_config(str(folder / "mine.yaml"), overrides).final.mix
+
+
+def test_a_mix_replaces_its_bases_and_set_changes_one_kind(tmp_path, caplog):
+    text = "format: 2\nbase: lite\nfinal: {mix: {real: 4, air: 1}}"
+    assert final_mix(tmp_path, text) == {"real": 4, "air": 1}
+    assert final_mix(tmp_path, text, "final.mix.dive=2", "final.mix.air=0") == {"real": 4, "dive": 2}
+    assert final_mix(tmp_path, "format: 2\nbase: smoke\nfinal: {steps: 5}") == {"cascade": 16}
+    assert not caplog.text
+
+
+def test_a_format_1_mix_is_merged_with_its_bases(tmp_path, caplog):
+    mix = final_mix(tmp_path, "base: lite\nfinal: {mix: {air: 5, real: 11, dark: 0}}")
+    assert list(mix.items()) == [("real", 11), ("dive", 3), ("shallow", 5), ("air", 5)]
+    assert "final.mix also has its base's dive, shallow;" in caplog.text
+    (tmp_path / "again.yaml").write_text(load_config(str(tmp_path / "mine.yaml")).as_yaml())
+    assert load_config(str(tmp_path / "again.yaml")) == load_config(str(tmp_path / "mine.yaml"))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -119,6 +215,7 @@ def test_faults_in_the_data_are_named_before_training(tmp_path, files, message):
         ("final: {steps: many}", r"final\.steps"),
         ("final: {mix: {fog: 1}}", "fog is not one of"),
         ("water: {types: salty}", r"water\.types"),
+        ("format: 3", "format 3 is not one"),
         ("size: [", "not valid YAML"),
         ("base: mine.yaml", "its own base"),
         ("seed: 1\nseed: 2", "duplicate key"),

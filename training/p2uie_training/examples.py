@@ -47,7 +47,7 @@ class Data:
     def items(self, config: Config, mix: dict[str, int]) -> dict[str, list[Item]]:
         """The sets of photos that `mix` needs."""
         finders: dict[str, Callable[[], list[Item]]] = {
-            "clean": lambda: layout.clean_photos(self.folder, config.water.background_beyond),
+            "clean": lambda: layout.clean_photos(self.folder, config.water.background_beyond, self.masks),
             "haze": lambda: layout.haze_pairs(self.folder),
             "underwater": lambda: layout.real_photos(self.folder),
             "taught": lambda: layout.taught_pairs(self.folder),

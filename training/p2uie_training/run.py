@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from p2uie_edge.atomic import atomic
+from p2uie_edge.atomic import exclusive
 from p2uie_edge.errors import P2uieError
+from p2uie_edge.io.sampling import footage_in
 from p2uie_edge.models.resolve import resolve
 from p2uie_training.config import STAGES, Config, Stage, load_config
-from p2uie_training.data.layout import underwater_folder
-from p2uie_training.examples import Data
-from p2uie_training.loop import PROGRESS, Trainer, make_accelerator
-from p2uie_training.paper.masks.manifest import MANIFEST
-
-log = logging.getLogger(__name__)
+from p2uie_training.data.layout import check_folders, underwater_folder
+from p2uie_training.examples import KINDS, Data
+from p2uie_training.loop import PROGRESS, Trainer, make_accelerator, updating
 
 
 def _training_settings(config: Config, name: str) -> Config:
@@ -30,13 +28,15 @@ def _training_settings(config: Config, name: str) -> Config:
     return replace(config, check_every=1, check_batches=1, masks=masks, **speed_only, **others)
 
 
+def _stored_config(model: Path) -> Config:
+    return load_config(str((model / "config.yaml").resolve()))
+
+
 def _finished(config: Config, name: str, run: Path) -> bool:
     model = run / name / "model"
     if not (model / PROGRESS).exists():
         return False
-    if _training_settings(load_config(str((model / "config.yaml").resolve())), name) != _training_settings(
-        config, name
-    ):
+    if _training_settings(_stored_config(model), name) != _training_settings(config, name):
         raise P2uieError(f"{run / name}: it was trained with another config; use a new folder, or that config")
     return json.loads((model / PROGRESS).read_bytes())["step"] == config.stage(name).steps
 
@@ -60,6 +60,29 @@ def _start(config: Config, name: str, run: Path) -> Path | None:
     return model.folder
 
 
+def _check_run_folder(config: Config, run: Path) -> None:
+    """Refuses a folder in which a run would write over what no run made."""
+    for stage in (run / name for name in STAGES):
+        if any(stage.glob("*")) and not (stage / "curves").is_dir() and not (stage / "model" / PROGRESS).exists():
+            raise P2uieError(f"{stage}: it was not made by a run, so nothing is written there")
+    for model in filter(Path.exists, (run / name / "model" for name in ("", *STAGES))):
+        if not (model / PROGRESS).exists():
+            raise P2uieError(f"{model}: it was not made by a run, so it is never replaced")
+        if _stored_config(model).network != config.network:
+            raise P2uieError(f"{model}: it was trained with another config; use a new folder, or that config")
+
+
+def _check_data(config: Config, name: str, data: Data, masks_pending: bool) -> None:
+    """Finds the faults in a stage's data now, not after hours of training."""
+    mix = dict(config.stage(name).mix)
+    reads_footage = masks_pending and mix.pop("cascade", 0)
+    if reads_footage or any(KINDS[kind].photos in ("clean", "underwater") for kind in mix):
+        check_folders(data.folder, data.masks)
+    if reads_footage:
+        footage_in([underwater_folder(data.folder)])
+    data.items(config, mix)
+
+
 def train(config: Config, which: str, folder: Path, run: Path, masks: Path | None = None) -> Path:
     """Trains one stage or "all", and returns RUN/model."""
     names = [name for name in STAGES if which in (name, "all") and config.stage(name).steps]
@@ -69,38 +92,33 @@ def train(config: Config, which: str, folder: Path, run: Path, masks: Path | Non
         raise P2uieError(f"{folder}: no such folder")
     if run.resolve().is_relative_to(folder.resolve()):
         raise P2uieError(f"{run}: it is inside the data folder, whose pictures would all be trained on")
-    if (run / "model").exists() and not (run / "model" / PROGRESS).exists():
-        raise P2uieError(f"{run / 'model'}: it was not made by a run, so it is never replaced")
-    data, makes_masks = Data(folder, masks or run / "masks"), not masks
-    names_left = [name for name in names if not _finished(config, name, run)]
-    for name in names_left:  # find every fault in the data now, not after hours of training
-        mix = dict(config.stage(name).mix)
-        if makes_masks and mix.pop("cascade", 0):
-            from p2uie_edge.io.sampling import footage_in
-
-            footage_in([underwater_folder(folder)])
-            mix["cascade"] = (run / "masks" / MANIFEST).exists() and (run / name).exists()
-        data.items(config, mix)
-    if names_left and config.compile and not shutil.which(os.environ.get("CXX", "c++")):
-        raise P2uieError(
-            "the config has `compile: true`, which needs a C++ compiler; install one, or --set compile=false"
-        )
+    _check_run_folder(config, run)
+    data, names = Data(folder, masks or run / "masks"), [name for name in names if not _finished(config, name, run)]
+    # Masks are made only before a stage begins: new ones would change a resumed stage's batches.
+    masks_pending = {name: not masks and not (run / name).exists() for name in names}
+    for name in names:
+        _check_data(config, name, data, masks_pending[name])
+    if names and config.compile and not shutil.which(os.environ.get("CXX", "c++")):
+        raise P2uieError("`compile: true` needs a C++ compiler; install one, or --set compile=false")
 
     accelerator = make_accelerator(config)
-    for name in names_left:
-        if makes_masks and config.stage(name).mix.get("cascade") and not (run / name).exists():
-            teachers = [str(_finished_model(config, stage, run)) for stage in ("color", "haze")]
-            if accelerator.is_main_process:
-                from p2uie_training.paper.masks.make import make_masks
+    with exclusive(run / "model") if accelerator.is_main_process else nullcontext():
+        for name in names:
+            if _finished(config, name, run):  # by another run, while the data was being checked
+                continue
+            if masks_pending[name] and "cascade" in config.stage(name).mix:
+                color, haze = (str(_finished_model(config, stage, run)) for stage in ("color", "haze"))
+                if accelerator.is_main_process:
+                    from p2uie_training.paper.masks.make import make_masks
 
-                make_masks([underwater_folder(folder)], run / "masks", config.masks, teachers[0], teachers[1])
+                    make_masks([underwater_folder(folder)], run / "masks", config.masks, color, haze)
+                accelerator.wait_for_everyone()
+            Trainer(config, name, data, run / name, _start(config, name, run), accelerator).run()
             accelerator.wait_for_everyone()
-        Trainer(config, name, data, run / name, _start(config, name, run), accelerator).run()
-        accelerator.wait_for_everyone()
-        accelerator.free_memory()
-    if accelerator.is_main_process:
-        last = [name for name in STAGES if (run / name / "model").exists()][-1]
-        with atomic(run / "model") as partial:
-            shutil.copytree(run / last / "model", partial)
+            accelerator.free_memory()
+        if accelerator.is_main_process:
+            last = [name for name in STAGES if (run / name / "model").exists()][-1]
+            with updating(run / "model") as partial:
+                shutil.copytree(run / last / "model", partial, symlinks=True, dirs_exist_ok=True)
     accelerator.end_training()
     return run / "model"

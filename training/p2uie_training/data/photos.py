@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import zlib
 from collections.abc import Callable, Sequence
@@ -17,26 +18,28 @@ from PIL import Image
 from torch import Tensor
 
 from p2uie_edge.atomic import atomic
-from p2uie_edge.errors import P2uieError
+from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.frames import shrink
+from p2uie_edge.io.photo.reader import read_photo
 
 CACHE_BYTES = 3 << 29  # of decoded photos, for each set
-
-
-def decode(path: Path, flags: int) -> np.ndarray:
-    data = np.fromfile(path, np.uint8)
-    image = cv2.imdecode(data, flags) if data.size else None
-    if image is None:
-        raise P2uieError(f"{path}: not a readable image")
-    return image
+_FLIPS = {2: 1, 3: (0, 1), 4: 0, 6: 1, 7: (0, 1), 8: 0}  # EXIF orientation: the axes to flip, after any transposing
+log = logging.getLogger(__name__)
 
 
 def read_rgb(path: Path) -> np.ndarray:
-    return decode(path, cv2.IMREAD_COLOR)[..., ::-1]
+    """As uint8, and upright as a viewer shows it, since that is how a mask for it is painted."""
+    photo = read_photo(path)
+    if photo.damage:
+        log.warning("%s: %s", path, photo.damage)
+    pixels, orientation = BitDepth().expand(photo.frame).pixels, photo.header.orientation
+    pixels = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
+    pixels = np.flip(pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels, _FLIPS.get(orientation, ()))
+    return pixels if pixels.shape[2:] == (3,) else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
 
 
 def read_grey(path: Path) -> np.ndarray:
-    return decode(path, cv2.IMREAD_GRAYSCALE)
+    return cv2.cvtColor(read_rgb(path), cv2.COLOR_RGB2GRAY)
 
 
 def save_picture(pixels: np.ndarray, path: Path) -> None:

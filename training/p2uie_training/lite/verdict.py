@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
+from PIL import JpegImagePlugin
 from torch import Tensor
 
 from p2uie_edge import Enhancer
@@ -23,6 +25,15 @@ class HeldOutFrame(NamedTuple):
     pixels: np.ndarray
     water_probability: Tensor
     teacher_output: np.ndarray | None
+
+
+def is_sheet(path: Path) -> bool:
+    """Whether this is a sheet as `adapt` saves it. Cameras and editors write other sizes, metadata or subsampling."""
+    try:
+        with JpegImagePlugin.JpegImageFile(path) as image:
+            return image.width == 3 * TILE and list(image.app) == ["APP0"] and JpegImagePlugin.get_sampling(image) == 0
+    except (OSError, SyntaxError):
+        return False
 
 
 def _target(pixels: np.ndarray, water: Tensor, style: targets.TargetStyle) -> np.ndarray:

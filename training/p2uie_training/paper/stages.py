@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 from p2uie_training.data.batch import TrainingBatch
-from p2uie_training.data.layout import BACKGROUND
+from p2uie_training.data.depth import BACKGROUND
 from p2uie_training.data.source import Source
 from p2uie_training.data.tensors import flags, uniform
 from p2uie_training.data.water import colour_bias, draw_water, veiling_light
