@@ -1,11 +1,15 @@
-"""For ROS and streams: the newest frame wins, and a pilot never loses the picture."""
+"""For ROS and streams: an Enhancer that never holds up or ends the picture."""
 
 from __future__ import annotations
 
+import atexit
 import logging
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -31,7 +35,10 @@ def _compile(enhancer: Enhancer, video: bool) -> None:
 
 
 class FailsafeEnhancer:
-    """An Enhancer that loads on a thread of its own. Until it is ready, and after it fails, frames pass through."""
+    """An Enhancer that loads on a thread of its own. Until it is ready, and after it fails, frames pass through.
+
+    Use it as a context manager around the rest of the program, so that the program can end while it loads.
+    """
 
     def __init__(self, load: Callable[[], Enhancer], stereo: bool = False, video: bool = False) -> None:
         self.enhancer: Enhancer | None = None
@@ -39,8 +46,24 @@ class FailsafeEnhancer:
         self.load_finished = threading.Event()  # loading has ended, well or badly
         self.enabled, self.strength = True, 1.0
         self._stereo: Stereo | None = None
-        self._retry_at = 0.0
+        self._retry_at, self._closed = 0.0, False
         threading.Thread(target=self._load, args=(load, stereo, video), name="p2uie-load", daemon=True).start()
+
+    def __enter__(self) -> FailsafeEnhancer:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._closed = True
+        if not self.load_finished.is_set():
+            atexit.register(self._exit_if_loading, 130 if isinstance(error, KeyboardInterrupt) else 1 if error else 0)
+
+    def _exit_if_loading(self, status: int) -> None:
+        """Loading can take minutes and cannot be stopped, and LLVM aborts if Python shuts down while it compiles."""
+        if not self.load_finished.is_set():
+            with suppress(OSError):
+                sys.stdout.flush()
+                sys.stderr.flush()
+            os._exit(status)
 
     def _load(self, load: Callable[[], Enhancer], stereo: bool, video: bool) -> None:
         try:
@@ -49,7 +72,8 @@ class FailsafeEnhancer:
             self._stereo = Stereo(enhancer) if stereo else None
             self.enhancer, self.problem = enhancer, ""
         except Exception as error:
-            self._fail("the model could not be loaded", error)
+            if not self._closed:  # a Python that is shutting down refuses new threads, which is no news
+                self._fail("the model could not be loaded", error)
         finally:
             self.load_finished.set()
 

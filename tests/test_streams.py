@@ -8,14 +8,18 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from fractions import Fraction
 
+import av
 import pytest
 from helpers import P2UIE, ROOT, difference, dive_frames, isolated, p2uie, probe, read_frames, tool
 
+from p2uie_edge import P2uieError
 from p2uie_edge.io.files import DEMO_CLIP
-from p2uie_edge.io.streams import Source, redact_url
+from p2uie_edge.io.streams import Sink, Source
 from p2uie_edge.io.video.pixels import as_bgr
+from p2uie_edge.io.video.reader import Timed
 
 IN, OUT = "rtp://127.0.0.1:5600", "rtp://127.0.0.1:5610"
 
@@ -169,9 +173,42 @@ def test_rtsp_reconnects_and_never_shows_its_password(caplog):
 
 
 @private
-def test_a_silent_source_is_an_error(tmp_path):
+def test_a_silent_source_is_an_error_that_destroys_nothing_and_shows_no_password(tmp_path):
     assert "no frame arrived" in p2uie("enhance", IN, "-o", tmp_path / "a.mp4", "--duration", 1, code=1).stderr
     assert not list(tmp_path.glob("*.mp4"))
+    (tmp_path / "a.mp4").write_text("the last dive")
+    address = "rtsp://127.0.0.1:8554/user=admin&password=SECRET&channel=1"
+    result = p2uie("enhance", address, "-o", tmp_path / "a.mp4", "--duration", 0.3, "--overwrite", code=1)
+    assert "127.0.0.1:8554" in result.stderr
+    assert "SECRET" not in result.stdout + result.stderr
+    assert (tmp_path / "a.mp4").read_text() == "the last dive"
+
+
+def record(sink):
+    frame = sink.fit(av.VideoFrame.from_ndarray(dive_frames()[0], "bgr24"))
+    sink.write(Timed(frame, Fraction(0), Fraction(1, 30)), Fraction(30))
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_two_recorders_never_share_a_file(tmp_path, overwrite):
+    path = tmp_path / "a.mkv"
+    with closing(Sink(str(path), None, False)) as first:
+        with pytest.raises(P2uieError, match="another run is writing it"):
+            Sink(f"{tmp_path}/../{tmp_path.name}/a.mkv", None, overwrite)
+        record(first)
+    assert len(read_frames(path)) == 1
+    with pytest.raises(P2uieError, match="exists already"):
+        Sink(str(path), None, False)
+    Sink(str(path), None, True).close()
+    assert os.listdir(tmp_path) == ["a.mkv"]
+
+
+def test_a_file_that_appears_while_a_recorder_waits_is_kept(tmp_path):
+    with closing(Sink(str(tmp_path / "a.mkv"), None, False)) as sink:
+        (tmp_path / "a.mkv").write_text("copied here")
+        with pytest.raises(P2uieError, match="exists already"):
+            record(sink)
+    assert (tmp_path / "a.mkv").read_text() == "copied here"
 
 
 @pytest.mark.parametrize(
@@ -187,5 +224,10 @@ def test_bad_live_options(tmp_path, arguments, message):
     assert message in p2uie("enhance", *arguments, code=1, cwd=tmp_path).stderr
 
 
-def test_an_address_is_shown_without_its_secrets():
-    assert redact_url("rtsp://a:p@ss@127.0.0.1/x?token=1") == "rtsp://127.0.0.1/x"
+@pytest.mark.parametrize("address", ["rtmp://a:SECRET@127.0.0.1/x.mkv", "rtp://a:SECRET@:5600", "rtp://a:SECRET"])
+def test_a_refused_output_is_shown_without_its_password(tmp_path, monkeypatch, address):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(P2uieError) as refusal:
+        Sink(address, None, False)
+    assert "SECRET" not in str(refusal.value)
+    assert not os.listdir(tmp_path)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from p2uie_edge.cli.options import counted
 from p2uie_edge.enhancer import Enhancer
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.failsafe import FailsafeEnhancer
-from p2uie_edge.io.streams import Sink, Source, redact_url
+from p2uie_edge.io.streams import Sink, Source
 from p2uie_edge.io.video.reader import Timed
 from p2uie_edge.pipelines.live import relay
 from p2uie_edge.pipelines.video import enhanced
@@ -34,23 +35,24 @@ def run_live(
     duration: float | None,
     overwrite: bool,
 ) -> None:
-    source, sink = Source(address), Sink(output, parse_bitrate(bitrate) if bitrate else None, overwrite)
-    if address.startswith("/") and not Path(redact_url(address)).exists():
-        raise P2uieError(f"{redact_url(address)}: no such camera")
-    live = FailsafeEnhancer(make_enhancer, video=True)
-    live.strength = strength
-    if not sink.relay:  # a pilot wants any picture now; a recording wants every frame enhanced
-        live.load_finished.wait()
-        if live.problem:
-            raise SystemExit(1)
+    source = Source(address)
+    if address.startswith("/") and not Path(address.partition("?")[0]).exists():
+        raise P2uieError(f"{source.name}: no such camera")
+    sink = Sink(output, parse_bitrate(bitrate) if bitrate else None, overwrite)
+    with closing(sink), FailsafeEnhancer(make_enhancer, video=True) as failsafe:
+        failsafe.strength = strength
+        if not sink.relay:  # a pilot wants any picture now; a recording wants every frame enhanced
+            failsafe.load_finished.wait()
+            if failsafe.problem:
+                raise SystemExit(1)
 
-    def process(timed: Timed) -> Timed:
-        return enhanced(timed, lambda frame, time: live([frame], time)[0], compare)
+        def process(timed: Timed) -> Timed:
+            return enhanced(timed, lambda frame, time: failsafe([frame], time)[0], compare)
 
-    print(f"Enhancing {redact_url(address)} to {output}. Ctrl-C stops.", flush=True)
-    written, dropped = relay(source, sink, process, duration)
-    if not written:
-        raise P2uieError(f"{redact_url(address)}: no frame arrived ({source.problem})")
-    print(f"Wrote {counted(written, 'frame')} to {output}; {dropped} dropped to keep up.")
-    if live.problem and live.load_finished.is_set():
-        raise P2uieError(f"frames passed through unchanged, because {live.problem}")
+        print(f"Enhancing {source.name} to {sink.name}. Ctrl-C stops.", flush=True)
+        counts = relay(source, sink, process, duration)
+        if not counts.written:
+            raise P2uieError(f"{source.name}: no frame arrived ({source.problem})")
+        print(f"Wrote {counted(counts.written, 'frame')} to {sink.name}; {counts.dropped} dropped to keep up.")
+        if failsafe.problem and failsafe.load_finished.is_set():
+            raise P2uieError(f"frames passed through unchanged, because {failsafe.problem}")

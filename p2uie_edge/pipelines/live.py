@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from p2uie_edge.io.streams import Sink, Source
 from p2uie_edge.io.video.reader import Timed
@@ -14,8 +14,14 @@ from p2uie_edge.threads import Mailbox
 RECORDING_BACKLOG = 15  # frames; a recording can afford some delay, where a pilot cannot
 
 
-def relay(source: Source, sink: Sink, process: Callable[[Timed], Timed], duration: float | None) -> tuple[int, int]:
-    """Runs until Ctrl-C or for `duration` seconds. Returns how many frames were written and dropped."""
+@dataclass(frozen=True)
+class FrameCounts:
+    written: int
+    dropped: int
+
+
+def relay(source: Source, sink: Sink, process: Callable[[Timed], Timed], duration: float | None) -> FrameCounts:
+    """Runs until Ctrl-C or for `duration` seconds."""
     mailbox: Mailbox[Timed] = Mailbox(1 if sink.relay else RECORDING_BACKLOG)
 
     def receive() -> None:
@@ -39,4 +45,4 @@ def relay(source: Source, sink: Sink, process: Callable[[Timed], Timed], duratio
         source.stopped.set()
         mailbox.close()
     receiving.result()
-    return sending.result(), mailbox.dropped
+    return FrameCounts(sending.result(), mailbox.dropped)
