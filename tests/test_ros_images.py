@@ -6,6 +6,7 @@ import pytest
 from helpers import difference, dive
 
 from p2uie_edge import P2uieError
+from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.io import ros_images
 
 BGR = cv2.blur(dive(64, 48), (5, 5))
@@ -75,6 +76,47 @@ def test_compressed_both_ways(form, encoding):
     out = ros_images.compressed_fields(picture)
     assert out["format"] == f"{encoding}; {'png' if form == 'png' else 'jpeg'} compressed bgr8"
     assert difference(cv2.imdecode(out["data"], cv2.IMREAD_COLOR), BGR).mean() < 2.5
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize("encoding", ["mono16", "bayer_rggb16"])
+def test_a_sensor_s_bits_become_eight_steadily_and_stay_as_they_are_in_sixteen(encoding, bits):
+    depth, grey = BitDepth(), BGR[..., 1]
+    for light in 1.0, 0.1:
+        samples = (grey * light * (2**bits - 1) / 255).astype(np.uint16)
+        (picture,) = ros_images.with_bits([ros_images.decode(image(samples, encoding))], depth)
+        assert difference(ros_images.pixels_in(picture, "mono8"), grey * light).mean() < 1.5
+        assert difference(ros_images.pixels_in(picture, "mono16"), samples).mean() < 2**bits / 200
+
+
+def test_a_dark_bayer_frame_that_was_shifted_up_is_not_shifted_again():
+    samples = np.random.default_rng(0).integers(0, 1000, (48, 64), np.uint16) << 2
+    (picture,) = ros_images.with_bits([ros_images.decode(image(samples, "bayer_rggb16"))], BitDepth())
+    assert picture.frame.bits == 16
+
+
+def test_a_dark_eye_is_read_at_the_bright_eye_s_depth():
+    pair = [ros_images.decode(image(BGR[..., 1].astype(np.uint16) * gain, "mono16")) for gain in (3, 15)]
+    assert [picture.frame.bits for picture in ros_images.with_bits(pair, BitDepth())] == [12, 12]
+
+
+def test_transparent_pixels_neither_steer_nor_change(enhancer):
+    results = []
+    for hidden in 0, 200:
+        pixels = cv2.cvtColor(BGR, cv2.COLOR_BGR2BGRA)
+        pixels[:, :24] = hidden, 0, hidden, 0
+        picture = ros_images.decode(image(pixels, "bgra8"))
+        results.append(ros_images.pixels_in(picture.showing(enhancer.still(picture.frame)), "bgra8"))
+        assert np.array_equal(results[-1][:, :24], pixels[:, :24])
+    assert np.array_equal(results[0][:, 24:], results[1][:, 24:])
+    assert difference(results[0][:, 24:, :3], BGR[:, 24:]).mean() > 10
+
+
+def test_a_jpeg_with_a_hole_is_a_bad_frame():
+    data = cv2.imencode(".jpg", dive(320, 180))[1].tobytes()
+    middle = len(data) // 2
+    with pytest.raises(P2uieError, match="damaged"):
+        ros_images.decode(SimpleNamespace(format="jpeg", data=data[:middle] + data[middle + 1400 :]))
 
 
 def test_another_encoding_can_be_asked_for():

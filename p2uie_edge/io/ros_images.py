@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
 import numpy as np
 
+from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import MAX_PIXELS, Packed
 from p2uie_edge.io.photo.reader import decode_photo
@@ -37,6 +39,7 @@ class Picture:
     encoding: str  # the one that it goes out in by default: a key of PLAIN
     alpha: np.ndarray | None = None
     png: bool = False  # it came compressed without loss, and stays so
+    mosaic: np.ndarray | None = None  # a Bayer frame's own samples
 
     def showing(self, frame: Packed) -> Picture:
         return replace(self, frame=frame)
@@ -61,7 +64,7 @@ def _rows(message: Any, rows: int, channels: int, bits: int) -> np.ndarray:
 def _from_bayer(mosaic: np.ndarray, pattern: str) -> Picture:
     if min(mosaic.shape) < 3:
         raise P2uieError("a Bayer frame is at least 3x3")
-    return Picture(Packed(cv2.cvtColor(mosaic, _BAYER[pattern])), "bgr8")
+    return Picture(Packed(cv2.cvtColor(mosaic, _BAYER[pattern])), "bgr8", mosaic=mosaic)
 
 
 def _bayer(encoding: str) -> re.Match[str] | None:
@@ -76,7 +79,8 @@ def _decode_raw(message: Any) -> Picture:
         order, bits = PLAIN[encoding]
         pixels = _rows(message, height, 1 if order == "mono" else len(order), bits)
         if order.endswith("a"):
-            return Picture(Packed(cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR), order == "rgba"), encoding, pixels[..., 3])
+            colour, alpha = cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR), cv2.extractChannel(pixels, 3)
+            return Picture(Packed(colour, order == "rgba", mask=alpha > 0), encoding, alpha)
         return Picture(Packed(pixels, order == "rgb"), encoding)
     if bayer := _bayer(encoding):
         return _from_bayer(_rows(message, height, 1, int(bayer[2])), bayer[1])
@@ -91,6 +95,8 @@ def _decode_raw(message: Any) -> Picture:
 
 def _decode_compressed(message: Any) -> Picture:
     photo = decode_photo(io.BytesIO(message.data))
+    if photo.damage:
+        raise P2uieError(photo.damage)
     stated, pixels = message.format.split(";")[0].strip(), photo.frame.pixels
     if (bayer := _bayer(stated)) and pixels.ndim == 2:
         return _from_bayer(pixels, bayer[1])
@@ -98,12 +104,20 @@ def _decode_compressed(message: Any) -> Picture:
     swapped = bool(re.search(r"compressed rgba?\d+\s*$", message.format))
     actual = ("mono" if pixels.ndim == 2 else "bgr" if photo.alpha is None else "bgra") + str(8 * pixels.itemsize)
     encoding = stated if stated in PLAIN else actual
-    return Picture(Packed(pixels, rgb=not swapped), encoding, photo.alpha, photo.header.format == "PNG")
+    return Picture(replace(photo.frame, rgb=not swapped), encoding, photo.alpha, photo.header.format == "PNG")
 
 
 def decode(message: Any) -> Picture:
     """From an Image or a CompressedImage."""
     return _decode_compressed(message) if hasattr(message, "format") else _decode_raw(message)
+
+
+def with_bits(pictures: Sequence[Picture], depth: BitDepth) -> list[Picture]:
+    """One camera's next picture, or a stereo pair, with each frame stating how many of 16 bits are in use."""
+    for picture in pictures:
+        # Demosaicing averages samples, which fills the empty low bits that show data to have been shifted up.
+        depth.observe(picture.frame if picture.mosaic is None else Packed(picture.mosaic))
+    return [picture.showing(replace(picture.frame, bits=picture.frame.bits or depth.bits)) for picture in pictures]
 
 
 def pixels_in(picture: Picture, encoding: str) -> np.ndarray:
@@ -115,7 +129,12 @@ def pixels_in(picture: Picture, encoding: str) -> np.ndarray:
         pixels[..., 3] = picture.alpha
     if bits == 8 * pixels.itemsize:
         return pixels
-    return cv2.convertScaleAbs(pixels, alpha=1 / 257) if bits == 8 else pixels.astype(np.uint16) * np.uint16(257)
+    if bits == 16:
+        return pixels.astype(np.uint16) * np.uint16(257)
+    scaled = cv2.convertScaleAbs(pixels, alpha=255 / (2 ** (frame.bits or 16) - 1))
+    if order.endswith("a"):  # alpha fills 16 bits, however few the colours use
+        scaled[..., 3] = cv2.convertScaleAbs(pixels[..., 3], alpha=1 / 257)
+    return scaled
 
 
 def raw_fields(picture: Picture, encoding: str = "") -> dict[str, Any]:
