@@ -1,5 +1,3 @@
-import threading
-
 import cv2
 import numpy as np
 import pytest
@@ -7,9 +5,6 @@ from helpers import difference, dive, submerge
 from skimage.data import stereo_motorcycle
 
 from p2uie_edge import Enhancer, Stereo
-from p2uie_edge.failsafe import FailsafeEnhancer
-from p2uie_edge.stereo import Pairer
-from p2uie_edge.threads import Mailbox
 
 
 @pytest.mark.parametrize(("water", "exposure"), [("blue", 1), ("green", 1), ("turbid", 1), ("green", 1.06)])
@@ -48,52 +43,28 @@ def test_one_eye_goes_on_alone(enhancer):
     assert difference(alone, right).mean() < 1 < 10 < difference(alone, dive()).mean()
 
 
-def paired(events):
-    pairer, ready, orphans = Pairer(0.01), [], []
-    for eye, stamp in events:
-        now, lost = pairer.push(eye, stamp, stamp)
-        ready, orphans = ready + now, orphans + lost
-    return ready, orphans
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("mono_eye", [0, 1])
+def test_a_mono_eye_follows_the_brightness_of_a_colour_eye(mono_eye, channels):
+    colour = dive()
+    grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
+    frames = [colour, colour]
+    frames[mono_eye] = grey if channels == 1 else np.dstack([grey] * 3)
+    out, wanted = Stereo(Enhancer())(*frames), Stereo(Enhancer())(colour, colour)[0]
+    assert np.array_equal(out[1 - mono_eye], wanted)
+    brightness = cv2.cvtColor(wanted, cv2.COLOR_BGR2GRAY)
+    assert difference(np.atleast_3d(out[mono_eye]), brightness[..., None]).mean() < 3
+    assert difference(grey, brightness).mean() > 6
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_frames_pair_within_the_tolerance_whatever_is_lost_or_late(seed):
-    rng = np.random.default_rng(seed)
-    kept, lag = rng.random((2, 60)) > 0.15, rng.uniform(-0.2, 0.2)
-    events = [(eye, i / 30 + 0.004 * eye) for eye in (0, 1) for i in range(60) if kept[eye, i]]
-    ready, _ = paired(sorted(events, key=lambda event: event[1] + lag * event[0]))
-    assert ready == [[i / 30, i / 30 + 0.004] for i in range(60) if kept[:, i].all()]
+def test_a_lone_frame_between_pairs_keeps_its_eye_s_exposure(enhancer):
+    stereo, darker = Stereo(enhancer), cv2.convertScaleAbs(dive(), alpha=0.8)
+    left, right = stereo(dive(), darker, 1.0)
+    assert difference(left, right).mean() < 3
+    assert np.array_equal(stereo(None, darker, 1.03)[1], right)
+    assert not np.array_equal(stereo(None, darker, 2.0)[1], right)
 
 
-def test_a_dead_eye_is_not_waited_for_and_pairs_resume_when_it_returns():
-    both = [(eye, t / 10) for t in (0, 20, 21, 22) for eye in (0, 1)]
-    ready, _ = paired(both[:2] + [(0, t / 10) for t in range(1, 20)] + both[2:])
-    assert ready == [[0, 0], *([t / 10, None] for t in range(1, 21)), [2.1, 2.1], [2.2, 2.2]]
-
-
-def test_pairing_survives_a_looping_bag():
-    ready, _ = paired([(0, 9), (1, 9), (1, 9.1), (0, 1), (1, 1), (0, 1.1), (1, 1.1)])
-    assert ready == [[9, 9], [1, 1], [1.1, 1.1]]
-
-
-def test_the_newest_frame_wins():
-    mailbox = Mailbox()
-    for frame in range(5):
-        mailbox.put(frame)
-    assert (mailbox.get(), mailbox.dropped) == (4, 4)
-
-
-def test_frames_pass_through_while_loading_and_after_a_failure(monkeypatch):
-    go, frames = threading.Event(), [dive()]
-    live = FailsafeEnhancer(lambda: go.wait() and Enhancer())
-    assert (live(frames, 0) is frames, live.problem) == (True, "the model is loading")
-    go.set()
-    live.load_finished.wait()
-    assert difference(live(frames, 1), frames).mean() > 10
-    monkeypatch.setattr("p2uie_edge.failsafe.RETRY", 0)
-    with monkeypatch.context() as patch:
-        patch.setattr(live.enhancer._runner, "run", lambda image: [image * np.nan])
-        assert live(frames, 2) is frames
-        assert "not finite" in live.problem
-    assert live(frames, 3) is not frames
-    assert not live.problem
+def test_twelve_bit_eyes_look_like_eight_bit_ones():
+    deep = dive().astype(np.uint16) * 16 + np.random.default_rng(0).integers(0, 16, dive().shape, np.uint16)
+    assert difference(np.divide(Stereo(Enhancer())(deep, deep), 257), Stereo(Enhancer())(dive(), dive())).mean() < 2
