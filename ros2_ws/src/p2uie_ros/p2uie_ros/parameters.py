@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-LIVE = ("strength", "enabled")
+ADJUSTABLE = ("strength", "enabled")  # while the node runs
 ENCODINGS = tuple(f"{order}{bits}" for order in ("rgb", "bgr", "rgba", "bgra", "mono") for bits in (8, 16))
 
 
@@ -33,6 +33,7 @@ SETTINGS = {
     "render": Setting(
         "guided", "direct is a diffusion model's own pixels, at its own rate", choices=("guided", "direct")
     ),
+    "bits": Setting(0, "how many bits of a 16-bit frame the camera uses, from 8 to 16; 0 finds out", (0, 16)),
     "build": Setting(False, "build a missing TensorRT engine at start-up"),
     "threads": Setting(0, "the most cores to use; 0 chooses", (0, 256)),
     "lossless": Setting(False, "process every frame, however late, for replay"),
@@ -40,10 +41,25 @@ SETTINGS = {
     "output_encoding": Setting("", "empty follows the input", choices=("", *ENCODINGS)),
     "jpeg_quality": Setting(90, "of the compressed output", (1, 100)),
     "stereo": Setting(False, "two eyes, under left/ and right/"),
-    "pair_tolerance": Setting(0.01, "seconds between the stamps of a stereo pair", (0.0, 0.5)),
+    "pair_tolerance": Setting(0.01, "seconds between the stamps of a synchronised stereo pair", (0.0, 0.5)),
     "source": Setting("", "rtsp://..., rtp://HOST:PORT or /dev/videoN, in place of image_raw"),
     "frame_id": Setting("camera", "of frames from `source`"),
 }
+
+
+def _declare_source(node: Any, about: Any) -> str:
+    """Returns the address, but declares it redacted: anyone on the network can read parameters and their events."""
+    from p2uie_edge.errors import P2uieError
+    from p2uie_edge.io.addresses import redact_url
+
+    given = node._parameter_overrides.get("source")  # rclpy has no public way to read one before it is announced
+    address = given.value if given else ""
+    if not isinstance(address, str):
+        raise P2uieError(f"parameter source is {SETTINGS['source'].description}; put it in quotes")
+    if address.endswith("/..."):
+        raise P2uieError("parameter source was copied from a running node, which hides part of it: give it in full")
+    node.declare_parameter("source", redact_url(address), about, ignore_override=True)
+    return address
 
 
 def declare(node: Any) -> dict[str, Any]:
@@ -52,23 +68,28 @@ def declare(node: Any) -> dict[str, Any]:
 
     from p2uie_edge.errors import P2uieError
 
-    values = {}
+    values: dict[str, Any] = {}
     for name, setting in SETTINGS.items():
         # Dynamic typing, so that `strength:=1` is as good as `strength:=1.0`.
-        about = ParameterDescriptor(description=setting.description, read_only=name not in LIVE, dynamic_typing=True)
+        about = ParameterDescriptor(
+            description=setting.description, read_only=name not in ADJUSTABLE, dynamic_typing=True
+        )
         about.additional_constraints = ", ".join(setting.choices)
         if setting.limits and isinstance(setting.default, float):
             about.floating_point_range = [FloatingPointRange(from_value=setting.limits[0], to_value=setting.limits[1])]
         elif setting.limits:
             about.integer_range = [IntegerRange(from_value=setting.limits[0], to_value=setting.limits[1])]
-        values[name] = node.declare_parameter(name, setting.default, about).value
+        if name == "source":
+            values[name] = _declare_source(node, about)
+        else:
+            values[name] = node.declare_parameter(name, setting.default, about).value
         if problem := setting.problem(values[name]):
             raise P2uieError(f"parameter {name} is {problem}, not {values[name]!r}")
     if values["stereo"] and values["source"]:
         raise P2uieError("parameter source is one camera, so it cannot go with stereo")
 
     def change(parameters: list[Any]) -> Any:
-        ours = {parameter.name: parameter.value for parameter in parameters if parameter.name in LIVE}
+        ours = {parameter.name: parameter.value for parameter in parameters if parameter.name in ADJUSTABLE}
         for name, value in ours.items():
             if problem := SETTINGS[name].problem(value):
                 return SetParametersResult(successful=False, reason=f"{name} is {problem}")

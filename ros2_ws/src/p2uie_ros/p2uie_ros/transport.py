@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-ROOM = 256 << 20  # free bytes in /dev/shm: a segment each for the camera, the node and a subscriber, and some spare
+MIN_FREE = 256 << 20  # free bytes in /dev/shm: a segment each for the camera, the node and a subscriber, and some spare
 _OWN_SETTINGS = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS")
 
 
@@ -19,7 +21,7 @@ def why_not(environment: Mapping[str, str]) -> str:
             return f"{name} is set already"
     if any(Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS")):
         return "this folder has a Fast DDS profile of its own"
-    if not Path("/dev/shm").is_dir() or shutil.disk_usage("/dev/shm").free < ROOM:
+    if not Path("/dev/shm").is_dir() or shutil.disk_usage("/dev/shm").free < MIN_FREE:
         return "/dev/shm is too small; in a container, add --ipc=host or --shm-size=1g"
     return ""
 
@@ -31,3 +33,16 @@ def profile_name(environment: Mapping[str, str]) -> str:
         discovery in ("LOCALHOST", "OFF") and not environment.get("ROS_STATIC_PEERS")
     )
     return "fastdds_shm_localhost.xml" if local else "fastdds_shm.xml"
+
+
+class Choice(NamedTuple):
+    environment: dict[str, str]  # to add to the node's
+    message: str
+
+
+def choose(environment: Mapping[str, str], profiles: Path) -> Choice:
+    if obstacle := why_not(environment):
+        return Choice({}, f"no shared-memory profile: {obstacle}")
+    profile = profiles / profile_name(environment)
+    advice = f"start the camera driver with FASTRTPS_DEFAULT_PROFILES_FILE={shlex.quote(str(profile))} as well"
+    return Choice({"FASTRTPS_DEFAULT_PROFILES_FILE": str(profile)}, f"using shared memory: {advice}")

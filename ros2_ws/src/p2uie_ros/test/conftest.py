@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -24,7 +25,8 @@ class Rig:
         self.executor.add_node(self.node)
         self.reports = self.listen(DiagnosticArray, "/diagnostics")
 
-    def start(self, *arguments, **parameters):
+    def start(self, *arguments, slow=None, **parameters):
+        """`slow` is the seconds that are added to loading the model, and to each run of it."""
         from ament_index_python import get_package_prefix
 
         options = [word for name, value in parameters.items() for word in ("-p", f"{name}:={value}")]
@@ -34,6 +36,8 @@ class Rig:
             *arguments,
             *options,
         ]
+        if slow:
+            command = [sys.executable, Path(__file__).with_name("slow_model.py"), *map(str, slow), *command]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
 

@@ -8,7 +8,8 @@ from array import array
 import cv2
 import numpy as np
 import pytest
-from rcl_interfaces.srv import SetParameters
+from rcl_interfaces.msg import Log, ParameterEvent
+from rcl_interfaces.srv import GetParameters, SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
@@ -215,13 +216,104 @@ def test_a_stream_in_place_of_a_topic(rig):
     assert (heard[-1].width, heard[-1].encoding, heard[-1].header.frame_id) == (640, "bgr8", "pilot")
 
 
+def test_a_password_reaches_no_parameter_event_log_or_diagnostic(rig):
+    events, logs = rig.listen(ParameterEvent, "/parameter_events", 1000), rig.listen(Log, "/rosout")
+    rig.start(source="rtsp://pilot:SECRET@127.0.0.1:8554/user=pilot&password=SECRET")
+    client = rig.node.create_client(GetParameters, "/enhance_node/get_parameters")
+    rig.listen(Image, "enhanced/image")
+    rig.until(lambda: client.service_is_ready() and "silent camera" in rig.status()["message"])
+    answer = client.call_async(GetParameters.Request(names=["source"]))
+    rig.until(answer.done)
+    for told in answer.result(), rig.reports, rig.log.read_text():
+        assert "rtsp://127.0.0.1:8554/..." in str(told)
+    assert "SECRET" not in str([answer.result(), rig.reports, rig.log.read_text(), events, logs])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-p", "source:=rtsp://pilot:SECRET: a: b@127.0.0.1/"],
+        ["-p", "source:=rtsp://pilot:a", "SECRET@127.0.0.1/"],
+        ["-p", "source:=http://pilot:SECRET@127.0.0.1/"],
+    ],
+)
+def test_a_refused_address_is_not_quoted(rig, arguments):
+    rig.start(*arguments)
+    assert rig.process.wait(60) == 1
+    assert "rtsp://..." in rig.log.read_text()
+    assert "SECRET" not in rig.log.read_text()
+
+
+def test_free_running_twelve_bit_bayer_cameras_look_right_even_when_passed_through(rig):
+    rig.start(stereo=True)
+    cameras = [rig.node.create_publisher(Image, f"{eye}/image_raw", 5) for eye in ("left", "right")]
+    left, right = (rig.listen(Image, f"{eye}/enhanced/image") for eye in ("left", "right"))
+    deep = RAW.astype(np.uint16) * 16 + np.random.default_rng(0).integers(0, 16, RAW.shape, np.uint16)
+    mosaic = deep[..., 1].copy()
+    mosaic[::2, ::2], mosaic[1::2, 1::2] = deep[::2, ::2, 2], deep[1::2, 1::2, 0]
+
+    def shoot():
+        index = next(_count)
+        for eye, camera in enumerate(cameras):
+            frame = image(mosaic, "bayer_rggb16", index)
+            carry, frame.header.stamp.nanosec = divmod(frame.header.stamp.nanosec + eye * 15_000_000, 10**9)
+            frame.header.stamp.sec += carry
+            camera.publish(frame)
+
+    def both_look_like(wanted):
+        colours = [pixels(heard[-1]).mean(axis=(0, 1)) for heard in (left, right) if heard]
+        return len(colours) == 2 and np.allclose(colours, wanted.mean(axis=(0, 1)), atol=3)
+
+    wanted = Enhancer()(RAW)
+    rig.until(lambda: both_look_like(wanted) and "15.0 ms apart" in rig.status()["message"], shoot)
+    assert rig.status()["stereo_offset_ms"] == "15.0"
+    for name, value, frame in ("strength", 0, RAW), ("strength", 1, wanted), ("enabled", False, RAW):
+        assert set_parameter(rig, name, value)
+        rig.until(lambda frame=frame: both_look_like(frame), shoot)
+
+
+def test_camera_info_stays_with_its_image_behind_a_slow_model(rig):
+    rig.start(slow=(0, 0.5), threads=1, bits=14, output_encoding="mono8", strength=0)
+    camera = rig.node.create_publisher(Image, "image_raw", 5)
+    calibration = rig.node.create_publisher(CameraInfo, "camera_info", 5)
+    out = []
+    for kind, topic in (Image, "enhanced/image"), (CameraInfo, "enhanced/camera_info"):
+        rig.node.create_subscription(kind, topic, out.append, 100)
+
+    def shoot():
+        frame = image(np.full((90, 160), 1001, np.uint16), "mono16")
+        calibration.publish(CameraInfo(header=frame.header))
+        camera.publish(frame)
+
+    def images():
+        return [(index, message) for index, message in enumerate(out) if isinstance(message, Image)]
+
+    rig.until(lambda: float(rig.status().get("model_hz", 0)) and any(isinstance(m, CameraInfo) for m in out), shoot)
+    out.clear()
+    rig.until(lambda: len(images()) > 8, shoot)
+    assert int(rig.status()["frames_dropped"]) > 20
+    for index, message in images()[2:-2]:
+        nearby = out[max(index - 4, 0) : index + 5]  # what a synchroniser with a queue of 5 still holds
+        assert message.header in [info.header for info in nearby if isinstance(info, CameraInfo)]
+        assert set(message.data) == {16}  # 1001 of 14 bits, as stated, and not of the 10 that would hold it
+
+
+def test_a_lossless_node_stops_while_it_loads(rig):
+    rig.start(slow=(600, 0), lossless=True)
+    camera = rig.node.create_publisher(Image, "image_raw", 100)
+    rig.listen(Image, "enhanced/image")
+    rig.until(lambda: int(rig.status().get("frames_received", 0)) > 10, lambda: camera.publish(image()))
+    rig.process.send_signal(signal.SIGINT)
+    assert rig.process.wait(10) == 0
+
+
 def test_a_diffusion_bundle_runs_behind_the_frames(rig):
-    rig.start(model=os.environ["P2UIE_BUNDLE"])
+    rig.start(model=os.environ["P2UIE_BUNDLE"], slow=(0, 1))
     camera, heard = rig.node.create_publisher(Image, "image_raw", 5), rig.listen(Image, "enhanced/image")
-
-    def working():
-        return float(rig.status().get("model_hz", 0)) > 0 and heard and not np.array_equal(pixels(heard[-1]), RAW)
-
-    rig.until(working, lambda: camera.publish(image()))
-    assert float(rig.status()["output_hz"]) >= float(rig.status()["model_hz"])
+    rig.until(lambda: heard and not np.array_equal(pixels(heard[-1]), RAW), lambda: camera.publish(image()))
+    heard.clear()
+    sent = []
+    rig.until(lambda: len(sent) == 90, lambda: sent.append(camera.publish(image())))
+    assert len(heard) > 45  # waiting for a model that takes a second would give about 3
+    assert not any(np.array_equal(pixels(message), RAW) for message in heard)
     assert "building" not in rig.log.read_text()
