@@ -38,15 +38,15 @@ def _beside(path: Path, state: str) -> Path:
     # Hidden, so that no folder walk picks it up; the same on every run, so that a rerun clears it.
     stem, ending = path.stem, path.suffix
     if len(os.fsencode(path.name)) > LONGEST_NAME:
-        stem, ending = f"{stem[:30]}{zlib.crc32(os.fsencode(path.name.lower())):08x}", ending[:10]
+        stem, ending = f"{stem[:30]}{zlib.crc32(os.fsencode(path.name)):08x}", ending[:10]
     return path.with_name(f".{stem}.{state}{ending}")
 
 
 @contextmanager
 def _locked(path: Path, wait: bool) -> Iterator[None]:
-    # The lock is a file beside the output, so the disk itself decides which names are the same, and other
-    # machines on a share see it. It needs no hard links or permissions, which FAT and exFAT lack.
-    lock = _beside(path, "lock")
+    # The lock is a file beside the output, so other machines on a share see it. It needs no hard links or
+    # permissions, which FAT and exFAT lack. It is in lower case, since FUSE locks each spelling of a name separately.
+    lock = _beside(path.with_name(path.name.lower()), "lock")
     while True:
         with lock.open("ab") as file:
             try:

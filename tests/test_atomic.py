@@ -26,8 +26,8 @@ def test_a_claim_holds_under_every_spelling_until_a_kill(tmp_path, name):
     command = [sys.executable, "-c", HOLD, tmp_path / "out" / name]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        for spelling in f"out/{name}", f"new/../out/{name}", f"folder/{name}", "link.mkv":
-            with pytest.raises(P2uieError, match=f"{name}: another run"), exclusive(tmp_path / spelling):
+        for spelling in f"out/{name}", f"new/../out/{name}", f"folder/{name}", "link.mkv", f"out/{name.upper()}":
+            with pytest.raises(P2uieError, match=f"(?i){name}: another run"), exclusive(tmp_path / spelling):
                 pass
         with exclusive(tmp_path / "out" / name.replace(".mkv", ".mp4")):
             holder.kill()

@@ -204,3 +204,11 @@ def test_a_refused_kind_comes_with_a_command_that_names_it(capsys):
     Path("dive 1.CR2").write_text("raw")
     assert enhance("dive 1.CR2", output=None) == 1
     assert shlex.split(capsys.readouterr().err.partition("with: ")[2])[-1] == "./dive 1.CR2"
+
+
+def test_names_that_differ_only_in_case_are_both_written():
+    names = ["A.PNG", "A.png", "a.PNG", "a.png"]
+    for index, name in enumerate(names):
+        photo(Path("in", name), index)
+    assert enhance("in", output="out", threads=4) == 0
+    assert listing(Path("out")) == names

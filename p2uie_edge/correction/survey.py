@@ -53,7 +53,7 @@ def save_balance(balance: Balance, path: Path) -> None:
 def load_balance(path: Path) -> Balance:
     try:
         fields = json.loads(path.read_bytes())
-        if fields["format"] > FORMAT:
+        if int(fields["format"]) > FORMAT:
             raise ValueError(f"format {fields['format']} is newer than this release reads")
         matrix, offset = (np.asarray_chkfinite(fields[name], np.float32) for name in ("matrix", "offset"))
         if matrix.shape != (3, 3) or offset.shape != (3,):
@@ -62,6 +62,8 @@ def load_balance(path: Path) -> Balance:
         if bits not in (None, *range(8, 17)):
             raise ValueError(f"bits is a whole number from 8 to 16, not {bits!r}")
         return Balance(_uniform(matrix, offset), bits and int(bits))
+    except json.JSONDecodeError as error:
+        raise P2uieError(f"{path}: not a saved colour balance (it is not valid JSON: {error})") from error
     except KeyError as error:
         raise P2uieError(f"{path}: not a saved colour balance (it has no {error})") from error
     except (OSError, ValueError, TypeError) as error:

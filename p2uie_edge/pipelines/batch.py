@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
@@ -81,7 +82,14 @@ class Batch:
         photos = [job for job in self.plan.jobs if job.kind == "photo"]
         if photos:
             progress = bar("photos")
-            with closing(self._map_photos(partial(_attempt, self._photo), photos)) as results:
+            # Names that differ only in case are one file on some disks, so they are not written at the same time.
+            locks = {str(job.output).lower(): threading.Lock() for job in photos}
+
+            def attempt(job: Job) -> tuple[Job, Outcome | str]:
+                with locks[str(job.output).lower()]:
+                    return _attempt(self._photo, job)
+
+            with closing(self._map_photos(attempt, photos)) as results:
                 for count, result in enumerate(results, 1):
                     progress(count, len(photos))
                     yield result
