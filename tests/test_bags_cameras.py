@@ -9,6 +9,9 @@ from bag_helpers import START, contents, pictures, record_images, run
 from helpers import difference, dive
 from rosbags import rosbag2
 
+from p2uie_edge import Enhancer
+from p2uie_edge.pipelines.bag import BagOptions, enhance_bag
+
 PERIOD = 33_333_333
 LEFT, RIGHT = "/left/image_raw", "/right/image_raw"
 
@@ -78,6 +81,22 @@ def test_few_bits_look_like_sixteen_even_when_the_dive_starts_dark(tmp_path, enc
     white = np.iinfo(results[0].dtype).max
     assert results[0][-1].mean() > 0.2 * white
     assert difference(*results).mean(axis=(1, 2, 3)).max() < white / 255
+
+
+def test_a_dark_bayer_dive_that_was_shifted_up_is_not_shifted_again(tmp_path):
+    images = [("/cam/image_raw", START, sensor("bayer_rggb16", 12, 0.2) << 4, "bayer_rggb16")]
+    (result,) = pictures(contents(run(record_images(tmp_path / "dive", images), strength=0))["/cam/enhanced/image"])
+    assert difference(result, dive() * 0.2).mean() < 2
+
+
+@pytest.mark.parametrize(("bits", "brightness"), [(None, 1), (14, 0.25)])
+def test_stated_bits_win(tmp_path, bits, brightness):
+    source = record_images(
+        tmp_path / "dive", [("/cam/image_raw", START, sensor("bayer_rggb16", 12, 1), "bayer_rggb16")]
+    )
+    enhance_bag(source, tmp_path / "out", lambda: Enhancer(strength=0), BagOptions(bits=bits), lambda *_: None)
+    (result,) = pictures(contents(tmp_path / "out")["/cam/enhanced/image"])
+    assert result.mean() == pytest.approx(dive().mean() * brightness, abs=1)
 
 
 def rig(offset, missing=()):

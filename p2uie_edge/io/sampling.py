@@ -77,10 +77,6 @@ def sample_images(
     return [images[i] for i in evenly(images, count)] if images else []
 
 
-def frames_of(path: Path, wanted: int | None = None, topic: str | None = None) -> Iterator[tuple[int, float, Frame]]:
-    return ((sample.index, sample.time, sample.frame) for sample in _samples(path, wanted, topic))
-
-
 def _samples(path: Path, wanted: int | None, topic: str | None) -> Iterator[Sample]:
     """All the frames of one file, or about `wanted`. Each kind's libraries load only when that kind turns up."""
     kind, depth = kind_of(path), BitDepth()
@@ -118,7 +114,7 @@ def _bag_samples(path: Path, wanted: int | None, topic: str | None) -> Iterator[
 
     with closing(Bag(path)) as bag:
         (name,) = choose_cameras(bag, [topic] if topic else [])
-        step, camera, found = 1, CameraTopic(), False
+        step, camera, found = 1, CameraTopic(BitDepth()), False
         if wanted:
             step = max(1, (bag.counts[name] if bag.counts else sum(1 for _ in bag.messages(name))) // wanted)
         for index, source in camera.frames(bag.messages(name), step):

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from p2uie_edge.bit_depth import SENSOR_DEPTHS
+from p2uie_edge.bit_depth import SENSOR_DEPTHS, BitDepth
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Packed
 from p2uie_edge.io.bags import STALE_METADATA, Message, Topic, Writer
@@ -35,6 +35,7 @@ class BagOptions:
     topics: Sequence[str] = ()
     stereo: bool = False  # the two topics are left and right
     only_enhanced: bool = False
+    bits: int | None = None  # in use in 16-bit images; by default it is found from them
 
 
 def _new_names(bag: Bag, cameras: list[str]) -> dict[str, list[str]]:
@@ -61,23 +62,22 @@ def _reliable(qos: str) -> str:
     return re.sub(r"reliability: (2|best_effort)\b", lambda m: f"reliability: {1 if m[1] == '2' else 'reliable'}", qos)
 
 
-def _learn_bit_depth(bag: Bag, camera: str, enhancer: Any) -> None:
-    """Shows `enhancer` the whole dive first, or 12 bits that start dark would pass for 10, and later dim in a step."""
-    for _, source in CameraTopic().frames(bag.messages(camera), BIT_DEPTH_STEP):
+def _learn_bit_depth(bag: Bag, camera: str, depth: BitDepth) -> None:
+    """Shows `depth` the whole dive first, or 12 bits that start dark would pass for 10, and later dim in a step."""
+    for _, source in CameraTopic(depth).frames(bag.messages(camera), BIT_DEPTH_STEP):
         frame = source.frame
         if not isinstance(frame, Packed) or frame.pixels.itemsize == 1:
             return
-        enhancer.full_range(frame)
-        if frame.pixels[1:-1].max(initial=0) >= 2 ** SENSOR_DEPTHS[-2]:
-            return  # it uses all 16
+        if frame.bits == 16 and frame.pixels[1:-1].max(initial=0) >= 2 ** SENSOR_DEPTHS[-2]:
+            return  # no later frame can change that
 
 
 class _SeparateCameras:
     def __init__(self, cameras: list[str], make_enhancer: Callable[[], Any]) -> None:
-        self.enhancers = {camera: make_enhancer() for camera in cameras}
+        self._enhancers = {camera: make_enhancer() for camera in cameras}
 
     def enhance(self, source: CameraFrame) -> Iterable[tuple[CameraFrame, Any]]:
-        return [(source, self.enhancers[source.message.topic.name](source.frame, source.time))]
+        return [(source, self._enhancers[source.message.topic.name](source.frame, source.time))]
 
     def flush(self) -> Iterable[tuple[CameraFrame, Any]]:
         return []
@@ -89,7 +89,6 @@ class _SeparateCameras:
 class _StereoRig:
     def __init__(self, cameras: list[str], make_enhancer: Callable[[], Any]) -> None:
         self._cameras, self._stereo = cameras, Stereo(make_enhancer())
-        self.enhancers = dict.fromkeys(cameras, self._stereo.enhancer)
         self._pairer: Pairer[CameraFrame] = Pairer()
         self._offsets: list[float] = []
         self._unpaired = Counter[str]()
@@ -131,10 +130,14 @@ class _Rewriter:
             raise P2uieError(f"{bag.path}: --stereo takes two different topics, not {cameras[0]} twice")
         self._bag, self._only_enhanced = bag, options.only_enhanced
         self._names = _new_names(bag, cameras)
-        self._cameras = {camera: CameraTopic() for camera in cameras}
+        self._cameras: dict[str, CameraTopic] = {}
+        shared = BitDepth(options.bits)  # so that an eye in the dark is not scaled apart from the other
+        for camera in cameras:
+            depth = shared if options.stereo else BitDepth(options.bits)
+            if not options.bits:
+                _learn_bit_depth(bag, camera, depth)
+            self._cameras[camera] = CameraTopic(depth)
         self._rig = (_StereoRig if options.stereo else _SeparateCameras)(cameras, make_enhancer)
-        for camera, enhancer in self._rig.enhancers.items():
-            _learn_bit_depth(bag, camera, enhancer)
         self.read, self.frames = 0, Counter[str]()
 
     def topics(self, sources: list[Topic]) -> list[Topic]:

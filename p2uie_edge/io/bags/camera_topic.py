@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
+from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Frame
 from p2uie_edge.io import ros_images
@@ -38,7 +39,8 @@ class CameraFrame:
 class CameraTopic:
     """Decodes a topic's messages in order, and encodes results in the same form."""
 
-    def __init__(self) -> None:
+    def __init__(self, depth: BitDepth) -> None:
+        self._depth = depth
         self.failures = Counter[str]()  # frames that could not be read, by cause
         self._decoder: VideoDecoder | None = None
         self._encoder: VideoEncoder | None = None
@@ -64,7 +66,7 @@ class CameraTopic:
                 self._decoder = self._decoder or VideoDecoder(fields.format, self.failures)
                 yield from self._video_frames(self._decoder.decode(bytes(fields.data), stamp, (message, fields)))
             else:
-                picture = ros_images.decode(fields)
+                (picture,) = ros_images.with_bits([ros_images.decode(fields)], self._depth)
                 # These pixels are either newly decoded, or a read-only view of the message, which is never written to.
                 yield CameraFrame(message, fields, stamp, replace(picture.frame, disposable=True), picture)
         except P2uieError as error:
