@@ -68,8 +68,9 @@ def main(
     enhancers = {}
     for name in model or ["lite"]:
         source = resolve(name)
-        size = PAPER_INPUT if paper_protocol and source.kind != "lite" and not source.bundle else None
-        enhancers[name] = Enhancer(name, render="guided" if source.kind == "lite" else render, size=size)
+        draws = source.estimator.draws_picture
+        size = PAPER_INPUT if paper_protocol and draws and not source.bundle else None
+        enhancers[name] = Enhancer(name, render=render if draws else "guided", size=size)
     others = _named(outputs or [], ["raw", "CLAHE", *enhancers])
     learned = Learned(metric or (TABLE_2 if paper_protocol else ()))  # nothing is downloaded unasked
     evaluation = Evaluation(enhancers, others, learned, frames, topic, ordered, colmap, paper_protocol)

@@ -53,7 +53,7 @@ def main(
     if not all(256 <= width <= LARGEST and 16 <= height <= LARGEST for width, height in sizes):
         raise P2uieError(f"sizes run from 256x16 to {LARGEST}x{LARGEST}")
     subjects = [Subject(name, runs_on, threads) for name in model or ["lite"] for runs_on in backend or ["auto"]]
-    slow = any(resolve(subject.model).kind == "diffusion" for subject in subjects)  # files would take it hours
+    slow = not all(resolve(subject.model).estimator.fast for subject in subjects)  # files would take it hours
     about, results = machine.describe(), list[rows.Row]()
     print(f"{about['board'] or about['cpu']}, {about['cores']} cores, {about['gpu'] or 'no GPU'}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:

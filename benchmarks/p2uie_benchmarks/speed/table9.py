@@ -16,6 +16,7 @@ from p2uie_edge import P2uieError
 from p2uie_edge.backends import open_runner
 from p2uie_edge.backends.tensorrt.cuda import Gpu
 from p2uie_edge.frames import Packed
+from p2uie_edge.models.estimators import to_batch
 from p2uie_edge.models.resolve import resolve
 
 TABLE_9 = 256, 256
@@ -67,13 +68,12 @@ def _plain(folder: Path | None, image: np.ndarray) -> Entry:
 def network(workload: Workload) -> Iterator[Row]:
     """The baseline needs a checkpoint among the models; bundles are compared with the first one."""
     models = [
-        (subject, model) for subject in workload.subjects if (model := resolve(subject.model)).kind == "diffusion"
+        (subject, model) for subject in workload.subjects if (model := resolve(subject.model)).estimator.draws_picture
     ]
     checkpoints = [model for _, model in models if not model.bundle]
     sizes = {(m.bundle.width, m.bundle.height) for _, m in models if m.bundle} or {TABLE_9 for _ in checkpoints}
     for size in sorted(sizes):
-        picture = Packed(workload.frames(size, 1)[0]).thumbnail(*size)
-        image = np.ascontiguousarray(picture.transpose(2, 0, 1)[None])
+        image = to_batch(Packed(workload.frames(size, 1)[0]).thumbnail(*size))
         entries = [_plain(checkpoints[0].folder, image)] if checkpoints else []
         for subject, model in models:
             if not model.bundle or (model.bundle.width, model.bundle.height) == size:

@@ -34,13 +34,12 @@ class Subject:
         return Enhancer(self.model, self.backend, threads=self.threads)
 
     def labels(self, backend: str | None = None) -> dict[str, Any]:
-        bundle, backend = resolve(self.model).bundle, backend or self.load().backend
-        if backend != "torch" and bundle:
-            return {"backend": backend, "precision": bundle.precision}
+        model, backend = resolve(self.model), backend or self.load().backend
+        if backend != "torch" and model.bundle:
+            return {"backend": backend, "precision": model.bundle.precision}
         import torch
 
-        half = torch.cuda.is_available() and resolve(self.model).kind == "diffusion"
-        return {"backend": backend, "precision": "fp16" if half else "fp32"}
+        return {"backend": backend, "precision": model.estimator.gpu_precision if torch.cuda.is_available() else "fp32"}
 
     def options(self) -> list[str]:
         threads = ["--threads", str(self.threads)] if self.threads else []
