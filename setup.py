@@ -7,6 +7,7 @@ ROOTS = {"p2uie_edge": ".", "p2uie_export": "export", "p2uie_training": "trainin
 setup(
     packages=[name for top, root in ROOTS.items() for name in find_packages(root, include=[top, f"{top}.*"])],
     package_dir={top: top if root == "." else f"{root}/{top}" for top, root in ROOTS.items()},
+    include_package_data=False,  # only what is listed here
     package_data={
         "p2uie_edge": ["py.typed", "models/lite/*", "io/*.mp4"],
         "p2uie_training": ["configs/*.yaml"],

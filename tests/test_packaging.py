@@ -1,44 +1,70 @@
 import ast
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
 
 import cv2
-import pytest
 from helpers import ROOT, difference, dive, ffmpeg, isolated, p2uie, read_frames
+from jetson_systems import copy_of_the_clone
 from ros_workspace import ros_venv
 
-LAYERS = ["p2uie_edge", "export/p2uie_export", "training/p2uie_training", "benchmarks/p2uie_benchmarks"]
+PACKAGES = ["p2uie_edge", "export/p2uie_export", "training/p2uie_training", "benchmarks/p2uie_benchmarks"]
+# The parts of p2uie_edge, from the bottom. Each imports only from its own row and those before it.
+LAYERS = [
+    {"errors", "telemetry", "threads", "jit", "atomic", "pairing", "clock"},
+    {"correction", "frames", "bit_depth"},
+    {"temporal"},
+    {"models", "networks", "backends"},
+    {"enhancer", "stereo", "failsafe"},
+    {"io"},
+    {"pipelines"},
+    {"view"},
+    {"cli", "__init__", "__main__"},
+]
+# These two run a model, so they belong to the models' row, though their folder does not.
+PLACED_WITH = {"correction/corrector.py": "models", "correction/scheduler.py": "models"}
+# Reading and writing files needs no model: of the rows before its own, io takes only these.
+BELOW_IO = LAYERS[0] | LAYERS[1]
 
 
 def imports(path):
+    """Full names: `from a import b` gives a.b."""
     for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            yield from (
-                name.split(".")[0]
-                for name in ([node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names])
-            )
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path}: a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def test_imports_run_one_way_and_torch_stays_in_its_place():
-    for index, layer in enumerate(LAYERS):
-        above = {name.rpartition("/")[2] for name in LAYERS[index + 1 :]}
-        for path in (ROOT / layer).rglob("*.py"):
+    for index, package in enumerate(PACKAGES):
+        above = {name.rpartition("/")[2] for name in PACKAGES[index + 1 :]}
+        for path in (ROOT / package).rglob("*.py"):
             may_use_torch = index or path.parent.name == "networks" or path.name == "torch.py"
-            assert not set(imports(path)) & (above | (set() if may_use_torch else {"torch"})), path
+            imported = {name.split(".")[0] for name in imports(path)}
+            assert not imported & (above | (set() if may_use_torch else {"torch"})), path
 
 
-@pytest.fixture
-def clone(tmp_path):
-    """Building writes into the source tree, so it gets one of its own."""
-    return shutil.copytree(
-        ROOT, tmp_path / "clone", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "runs")
-    )
+def test_imports_run_one_way_inside_p2uie_edge():
+    public_names = {"P2uieError": "errors", "__version__": "errors", "Correction": "correction"}
+    public_names |= {"Enhancer": "enhancer", "Stereo": "stereo"}
+    for path in (ROOT / "p2uie_edge").rglob("*.py"):
+        file = path.relative_to(ROOT / "p2uie_edge")
+        part = PLACED_WITH.get(file.as_posix(), file.with_suffix("").parts[0])
+        rows = [index for index, layer in enumerate(LAYERS) if part in layer]
+        assert rows, f"{part} has no place in LAYERS"
+        allowed = BELOW_IO | {"io"} if part == "io" else set().union(*LAYERS[: rows[0] + 1])
+        for name in imports(path):
+            if name.startswith("p2uie_edge."):
+                modules = name.split(".")[1:]
+                imported = PLACED_WITH.get("/".join(modules[:2]) + ".py", modules[0])
+                assert public_names.get(imported, imported) in allowed, f"{path} imports {name}"
 
 
-def test_a_wheel_runs_offline_outside_the_checkout_with_no_torch(clone, tmp_path):
+def test_a_wheel_runs_offline_outside_the_checkout_with_no_torch(tmp_path):
+    clone = copy_of_the_clone(tmp_path / "clone")
     subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, clone], check=True)
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
@@ -63,15 +89,3 @@ def test_the_oldest_libraries_give_the_same_pictures(tmp_path):
     for name in "photo.png", "rgb.mov":
         old, new = (read_frames(tmp_path / folder / name) for folder in ("old", "new"))
         assert difference(old, new).mean() < 2 < difference(old, [dive()]).mean()
-
-
-@pytest.mark.parametrize(("jetpack", "python", "cuda"), [(6, "cp310", 12), (7, "cp312", 13)])
-def test_the_jetson_constraints_resolve_for_aarch64(clone, tmp_path, jetpack, python, cuda):
-    script = ["env", f"PYTHON={sys.executable}", clone / "scripts/setup-jetson"]
-    subprocess.run([*script, "--download", tmp_path / "wheels", "--jetpack", str(jetpack)], check=True)
-    wheels = {path.name.split("-")[0].lower(): path.name for path in (tmp_path / "wheels").iterdir()}
-    assert all(name.endswith(("aarch64.whl", "any.whl")) for name in wheels.values())
-    assert wheels["numpy"].startswith(f"numpy-1.26.4-{python}")
-    assert wheels["cuda_bindings"].startswith(f"cuda_bindings-{cuda}.")
-    assert not re.match(r"onnxruntime-1\.2[1-4]\.", wheels["onnxruntime"])
-    assert not {"torch", "tensorrt"} & set(wheels)
