@@ -1,0 +1,65 @@
+"""What test_jetson_arm.py runs on this machine and on Arm. As a script: arm_cases.py FRAMES.npy RESULTS.npz"""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numba.core.dispatcher import Dispatcher
+
+from p2uie_edge import Enhancer
+from p2uie_edge.frames import Yuv
+
+
+def grey(frame):
+    return np.ascontiguousarray(frame[..., 1])
+
+
+def yuv(frame):
+    y, v, u = cv2.split(frame[..., [1, 0, 2]])
+    return Yuv((y, u[::2, ::2] // 2 + 64, v[::2, ::2] // 2 + 64), y.shape[1], (0.2126, 0.0722), 8, True)
+
+
+# Name: the Enhancer's options, and the layout that a BGR frame is put in. Together they must run every kernel.
+CASES = {
+    "colour": ({}, np.asarray),
+    "grey": ({}, grey),
+    "yuv": ({}, yuv),
+}
+ANY_ARITHMETIC = r"\b(f?add|f?sub|f?mul|fml[as]|[fsu]abd|[fsu]m(ax|in)\w*)\s+v\d+\.(4s|8h|16b)"
+# Each module of kernels, and the NEON instruction that each must have: ANY_ARITHMETIC, or better, one that only its
+# loop over pixels can give.
+VECTOR_INSTRUCTIONS = {
+    "p2uie_edge.correction.kernels": r"fcvtz[su]\s+v\d+\.4s",  # four floats become levels
+}
+
+
+def samples(frame):
+    return np.concatenate([plane.ravel() for plane in frame.planes]) if isinstance(frame, Yuv) else frame.ravel()
+
+
+def pictures(frames):
+    results = {}
+    for name, (options, layout) in CASES.items():
+        enhancer = Enhancer(**options)
+        results[name] = np.array([samples(enhancer(layout(frame))) for frame in frames])
+    return results
+
+
+def kernels(module):
+    """Its numba functions by name, less those that are only inlined into others."""
+    return {
+        name: function
+        for name, function in vars(import_module(module)).items()
+        if isinstance(function, Dispatcher) and not function.targetoptions.get("forceinline")
+    }
+
+
+if __name__ == "__main__":
+    results = Path(sys.argv[2])
+    np.savez(results, **pictures(np.load(sys.argv[1])))
+    for module in VECTOR_INSTRUCTIONS:
+        for name, kernel in kernels(module).items():
+            for index, assembly in enumerate(kernel.inspect_asm().values()):
+                results.with_name(f"{module}.{name}.{index}.s").write_text(assembly)
