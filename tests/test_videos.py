@@ -1,48 +1,11 @@
 """Recordings as cameras write them, made and checked with the system's own FFmpeg."""
 
-from contextlib import closing
-
-import av
 import numpy as np
 import pytest
 from helpers import difference, enhance, ffmpeg, probe
+from videos import SMALL, TONE, X265, colours, enhanced, make, times, track_bytes, video
 
 from p2uie_edge.io.files import DEMO_CLIP
-from p2uie_edge.io.video.reader import VideoReader
-
-SMALL = "scale=160:96"
-TONE = "-f", "lavfi", "-i", "sine=d=1:r=48000"
-X265 = "-c:v", "libx265", "-x265-params", "log-level=none"
-
-
-def make(path, *options, filters=SMALL, inputs=()):
-    ffmpeg("-t", 1, "-i", DEMO_CLIP, *inputs, "-vf", filters, *options, path)
-    return path
-
-
-def enhanced(source, name=None, code=0, **options):
-    output = source.with_name(name or f"out{source.suffix}")
-    assert enhance(source, output=output, **options) == code
-    return output
-
-
-def times(path, track="v"):
-    frames = probe(path, "-select_streams", track, "-show_entries", "frame=best_effort_timestamp_time")["frames"]
-    return np.array([float(frame.get("best_effort_timestamp_time", "nan")) for frame in frames])
-
-
-def video(path):
-    return probe(path)["streams"][0]
-
-
-def colours(path):
-    flags = "-sws_flags", "accurate_rnd+full_chroma_int"
-    pixels = ffmpeg("-i", path, "-frames:v", 10, *flags, "-f", "rawvideo", "-pix_fmt", "rgb48le", "-")
-    return np.frombuffer(pixels, "<u2").reshape(-1, 3) / 257
-
-
-def track_bytes(path, track):
-    return ffmpeg("-i", path, "-map", f"0:{track}", "-c", "copy", "-f", "data", "-")
 
 
 @pytest.mark.parametrize(
@@ -183,52 +146,6 @@ def test_interlaced_video_keeps_its_field_order(tmp_path, top, layout):
     assert [(frame["interlaced_frame"], frame["top_field_first"]) for frame in frames] == [(1, top)] * 30
 
 
-@pytest.mark.parametrize(("curve", "name"), [("smpte2084", "PQ"), ("arib-std-b67", "HLG")])
-def test_hdr_is_refused_by_name(tmp_path, capsys, curve, name):
-    assert not enhanced(make(tmp_path / "a.mp4", "-color_trc", curve), code=1).exists()
-    assert f"HDR video ({name})" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("a.mp4", ["-movflags", "faststart"]),
-        ("fragments.mp4", ["-movflags", "frag_keyframe+empty_moov", "-g", 5]),
-        ("a.mkv", []),
-        ("live.mkv", ["-live", 1]),
-        ("a.ts", ["-c:v", "libx264"]),
-        ("a.avi", ["-c:v", "mjpeg"]),
-    ],
-)
-def test_a_recording_cut_off_gives_every_readable_frame(tmp_path, capsys, name, options):
-    source = make(tmp_path / name, *options)
-    enhanced(source, f"whole{source.suffix}")
-    source.write_bytes(source.read_bytes()[: source.stat().st_size * 4 // 5 | 1])
-    output = enhanced(source, code=1)
-    assert "cut off" in capsys.readouterr().err
-    assert 30 > len(times(output)) >= len(times(source)) > 3
-
-
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
-@pytest.mark.parametrize("spoilt", [10, 24, 28, 29])
-def test_a_damaged_frame_costs_no_other_and_is_reported(tmp_path, name, spoilt):
-    source = make(tmp_path / name, "-g", 8)
-    with av.open(source) as container:
-        packet = [bytes(packet) for packet in container.demux()][spoilt]
-    source.write_bytes(source.read_bytes().replace(packet, b"\xff" * 8 + packet[8:]))
-    with closing(VideoReader(source)) as reader:
-        reader.stream.codec_context.thread_count = 9  # as on eight cores
-        assert [float(timed.time) for timed in reader.frames()] == pytest.approx(times(source), abs=1e-5)
-    assert reader.damage
-
-
-def test_an_mp4_without_its_index_says_so(tmp_path, capsys):
-    source = make(tmp_path / "a.mp4")
-    source.write_bytes(source.read_bytes()[:4000])
-    assert not enhanced(source, code=1).exists()
-    assert "cut off before its index" in capsys.readouterr().err
-
-
 def test_compare_is_before_beside_after(tmp_path):
     source = make(tmp_path / "a.mp4")
     both = colours(enhanced(source, compare=True)).reshape(10, 96, 2, 160, 3)
@@ -248,3 +165,11 @@ def test_chapters_are_kept(tmp_path):
         output = enhanced(make(tmp_path / name, inputs=["-i", tmp_path / "a.txt"]))
         (chapter,) = probe(output, "-show_chapters")["chapters"]
         assert (chapter["tags"]["title"], chapter["end_time"]) == ("Descent", "0.500000")
+
+
+@pytest.mark.parametrize("name", ["GL010001.LRV", "a.insv", "GS010001.360"])
+def test_mp4_under_a_makers_extension(tmp_path, name):
+    source = make(tmp_path / name, "-frames:v", 3, "-f", "mp4")
+    assert enhance(source, output=None) == 0
+    (output,) = tmp_path.glob("*_enhanced.mp4")
+    assert len(times(output)) == 3

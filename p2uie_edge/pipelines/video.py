@@ -5,81 +5,73 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import av
 from av.container import OutputContainer
+from av.stream import Disposition
 
-from p2uie_edge.frames import Yuv
 from p2uie_edge.io.files import suffix
 from p2uie_edge.io.video import CONTAINERS
-from p2uie_edge.io.video.pixels import as_yuv, blank, fill
-from p2uie_edge.io.video.reader import Timed, VideoReader
+from p2uie_edge.io.video.losses import losses
+from p2uie_edge.io.video.pixels import as_yuv, blank, fill, planes_of
+from p2uie_edge.io.video.reader import Camera, Timed, VideoReader, first_frame
+from p2uie_edge.io.video.rgb import needs_rgb, through_rgb
+from p2uie_edge.io.video.tags import lasting_tags
 from p2uie_edge.io.video.tracks import Tracks
 from p2uie_edge.io.video.writer import VideoWriter
 from p2uie_edge.pipelines.compare import side_by_side
 from p2uie_edge.pipelines.outcome import Outcome, Progress
 from p2uie_edge.threads import prefetch
 
-Enhance = Callable[[Yuv, float], Yuv]
+Enhance = Callable[[Any, float], Any]  # a Yuv or Packed frame and its time in seconds, to a frame of the same layout
 _ORIENTATIONS = {90: 8, 180: 3, 270: 6}  # degrees anticlockwise, as EXIF codes
-_ABOUT_THE_OLD_FILE = (
-    "encoder",
-    "major_brand",
-    "minor_version",
-    "compatible_brands",
-    "duration",
-    "bps",
-    "number_of_",
-    "_stat",
-)
+_STANDARD_MP4_TAGS = "creation_time", "location", "title", "artist", "comment", "date", "copyright", "timecode"
+
+
+def _beside(frame: av.VideoFrame, planes: list[Any], rotation: int) -> av.VideoFrame:
+    """A new frame with `frame` beside `planes`. Both halves have the same alpha."""
+    before, orientation = planes_of(frame), _ORIENTATIONS.get(rotation % 360, 1)
+    both = [side_by_side(old, new, orientation) for old, new in zip(before, planes[:3] + before[3:], strict=True)]
+    return fill(blank(both[0].shape[1], both[0].shape[0], like=frame), both)
 
 
 def enhanced(timed: Timed, enhance: Enhance, compare: bool, rotation: int = 0) -> Timed:
-    frame = timed.frame
+    frame, seconds = timed.frame, float(timed.time)
     frame.make_writable()  # the decoder may still refer to it; this must come before any view of its memory
-    before = as_yuv(frame)
-    planes = enhance(before, float(timed.time)).visible()
-    if compare:
-        orientation = _ORIENTATIONS.get(rotation % 360, 1)
-        planes = [side_by_side(old, new, orientation) for old, new in zip(before.visible(), planes, strict=True)]
-        frame = blank(planes[0].shape[1], planes[0].shape[0], like=frame)
-    return replace(timed, frame=fill(frame, planes))
+    if needs_rgb(frame):
+        planes = through_rgb(frame, lambda rgb: enhance(rgb, seconds))
+    else:
+        planes = enhance(as_yuv(frame), seconds).visible()
+    return replace(timed, frame=_beside(frame, planes, rotation) if compare else fill(frame, planes))
 
 
-def _tags(metadata: dict[str, str]) -> dict[str, str]:
-    return {key: value for key, value in metadata.items() if not key.lower().startswith(_ABOUT_THE_OLD_FILE)}
-
-
-def _open_output(path: Path, kind: str, tags: dict[str, str]) -> OutputContainer:
+def _open_output(path: Path, tags: dict[str, str]) -> OutputContainer:
+    kind = CONTAINERS[suffix(path)]
     options = {"mpegts_copyts": "1"} if kind == "mpegts" else {}
     if kind in ("mp4", "mov"):
+        # FFmpeg counts the boxes for 360 and stereo video as unofficial.
+        options = {"movflags": "+faststart", "movie_timescale": "90000", "strict": "unofficial"}
         # Makers' own keys, such as an iPhone's location, have no standard box.
-        standard = ("creation_time", "location", "title", "artist", "comment", "date", "copyright", "timecode")
-        custom = any(not key.lower().startswith(standard) for key in tags)
-        options = {"movflags": "+faststart" + "+use_metadata_tags" * custom, "movie_timescale": "90000"}
+        if any(not key.lower().startswith(_STANDARD_MP4_TAGS) for key in tags):
+            options["movflags"] += "+use_metadata_tags"
     container = av.open(str(path.absolute()), "w", kind, container_options=options)
     container.metadata.update(tags)
     return container
 
 
-def _start(reader: VideoReader, container: OutputContainer, source: Timed, first: Timed) -> tuple[VideoWriter, Tracks]:
-    old = reader.stream
-    writer = VideoWriter(container, first.frame, reader.rate, reader.tick)
-    writer.stream.metadata.update(_tags(old.metadata))
-    if old.sample_aspect_ratio:
-        writer.stream.codec_context.sample_aspect_ratio = old.sample_aspect_ratio
-    container.set_chapters(reader.container.chapters())
-    tracks = Tracks([stream for stream in reader.container.streams if stream is not old], container)
-    if writer.turn_like(source.frame) and container.format.name in ("avi", "mpegts"):
-        tracks.notes.append(f"{container.format.name} cannot hold the rotation tag")
-    if "444" in first.frame.format.name:
-        tracks.notes.append(
-            "its size is odd, so it was written as 4:4:4, which VLC and FFmpeg play but browsers may not"
-        )
-    return writer, tracks
+def _add_camera(container: OutputContainer, camera: Camera, first: av.VideoFrame, compare: bool) -> VideoWriter:
+    source, frame = camera.stream, camera.convert(first)
+    if compare:
+        frame = _beside(frame, planes_of(frame), first.rotation)
+    writer = VideoWriter(container, frame, camera.rate, camera.tick, source=source, alpha=camera.transparent)
+    writer.copy_rotation(first)
+    writer.stream.metadata.update(lasting_tags(source.metadata, same_geometry=not compare))
+    writer.stream.disposition = source.disposition & ~Disposition.multilayer
+    if source.sample_aspect_ratio:
+        writer.stream.codec_context.sample_aspect_ratio = source.sample_aspect_ratio
+    return writer
 
 
 def enhance_video(
@@ -90,29 +82,44 @@ def enhance_video(
     progress: Progress,
     bits: int | None = None,
 ) -> Outcome:
-    enhance = make_enhance()
-    with closing(VideoReader(source)) as reader, closing(prefetch(reader.read())) as decoded:
-        early: list[av.Packet[Any]] = []  # the header needs the first frame, and must come before any packet
-        while not isinstance(first := next(decoded), Timed):
-            early.append(first)
-        rotation = first.frame.rotation
+    """`make_enhance` is called once for each camera."""
+    with closing(VideoReader(source, bits)) as reader:
+        # The header needs each camera's first frame, however late in the file that comes.
+        firsts = {index: frame for index in reader.cameras if (frame := first_frame(source, index))}
+        if not firsts:
+            raise reader.no_frames()
+        enhancers = {index: make_enhance() for index in firsts}
 
         def process(items: Iterator[Timed | av.Packet[Any]]) -> Iterator[Timed | av.Packet[Any]]:
-            return (enhanced(item, enhance, compare, rotation) if isinstance(item, Timed) else item for item in items)
-
-        count, opening = 0, enhanced(first, enhance, compare, rotation)
-        with (
-            closing(prefetch(process(decoded))) as rest,
-            _open_output(output, CONTAINERS[suffix(output)], _tags(reader.container.metadata)) as container,
-        ):
-            writer, tracks = _start(reader, container, first, opening)
-            for item in chain([opening], early, rest):
+            for item in items:
                 if isinstance(item, Timed):
-                    writer.write(item)
-                    count += 1
-                    progress(count, reader.expected_frames)
-                else:
-                    tracks.write(item)
-            writer.flush()
+                    item = enhanced(item, enhancers[item.track], compare, firsts[item.track].rotation)
+                yield item
+
+        with _open_output(output, lasting_tags(reader.container.metadata, same_geometry=not compare)) as container:
+            container.set_chapters(reader.container.chapters())
+            writers, tracks = dict[int, VideoWriter](), Tracks(source, container)
+            # The first camera leads, since it is the track that players show.
+            for index, first in firsts.items():
+                writers[index] = _add_camera(container, reader.cameras[index], first, compare)
+            for stream in reader.container.streams:
+                if stream.index not in reader.cameras:
+                    tracks.add(stream)
+
+            count, expected = 0, reader.expected_frames
+            with closing(prefetch(reader.read())) as decoded, closing(prefetch(process(decoded))) as items:
+                for item in items:
+                    if isinstance(item, Timed):
+                        writers[item.track].write(item)
+                        count += 1
+                        progress(count, expected and expected * len(writers))
+                    else:
+                        tracks.write(item)
+            for writer in writers.values():
+                writer.flush()
             tracks.flush()
-        return Outcome(count, tracks.notes, reader.damage)
+
+        notes = losses(reader, firsts, output)
+        if any(frame.width % 2 or frame.height % 2 for frame in firsts.values()):
+            notes.append("its size is odd, so it was written as 4:4:4, which VLC and FFmpeg play but browsers may not")
+        return Outcome(count, notes, reader.damage or tracks.damage)

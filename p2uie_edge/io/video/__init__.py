@@ -7,5 +7,6 @@ CONTAINERS = {
 }  # fmt: skip
 VIDEOS = {
     *CONTAINERS, ".webm", ".mpg", ".mpeg", ".vob", ".wmv", ".asf", ".flv", ".mxf", ".dv", ".3gp", ".h264", ".h265",
-    ".264", ".hevc", ".mjpeg", ".mjpg",
+    ".264", ".265", ".hevc", ".mjpeg", ".mjpg", ".m2t", ".m2v", ".ogv", ".nut", ".y4m",
+    ".lrv", ".lrf", ".insv", ".360", ".osv",  # MP4 under the names that GoPro, Insta360 and DJI give it
 }  # fmt: skip

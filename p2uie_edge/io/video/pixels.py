@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import Interpolation
 
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Yuv
 
 # Codes from ITU-T H.273, as FFmpeg uses them.
-RGB, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6
+RGB, BT709, UNSPECIFIED, BT601, BT2020 = 0, 1, 2, 6, 9
 LIMITED, FULL = 1, 2
-HDR = {16: "PQ", 18: "HLG"}
+PQ, HLG = 16, 18
 LUMA_WEIGHTS = {
     BT709: (0.2126, 0.0722), 4: (0.30, 0.11), 5: (0.299, 0.114), BT601: (0.299, 0.114), 7: (0.212, 0.087),
-    9: (0.2627, 0.0593),
+    BT2020: (0.2627, 0.0593),
 }  # fmt: skip
 # Without these flags swscale darkens by about two levels.
 # PyAV 17, the last for Python 3.10, has no names for them.
@@ -30,17 +31,43 @@ def colour_matrix(frame: av.VideoFrame) -> int:
     return BT709 if frame.width >= 1280 or frame.height > 576 else BT601
 
 
-def _bits(frame: av.VideoFrame) -> int:
-    return max(component.bits for component in frame.format.components)
+def bit_depth(layout: av.VideoFormat) -> int:
+    return layout.bits_per_pixel if layout.is_bayer else max(component.bits for component in layout.components)
 
 
-def planar(frame: av.VideoFrame, like: av.VideoFrame | None = None) -> av.VideoFrame:
-    """`frame` as 4:2:0, or as 4:4:4 where its size is odd; or in the size and format of `like`."""
-    if frame.color_trc in HDR:
-        raise P2uieError(f"HDR video ({HDR[frame.color_trc]}) is not supported: tone-map it to SDR first")
+def has_alpha(layout: av.VideoFormat) -> bool:
+    return len(layout.components) in (2, 4)
+
+
+def is_grey(layout: av.VideoFormat) -> bool:
+    return len(layout.components) < 3 and not layout.has_palette
+
+
+def is_transparent(frame: av.VideoFrame) -> bool:
+    """Whether any pixel of a `planar` frame is less than opaque."""
+    return has_alpha(frame.format) and planes_of(frame)[3].min() < 255 << (bit_depth(frame.format) - 8)
+
+
+def side_data(frame: av.VideoFrame) -> dict[str, list[bytes]]:
+    """By FFmpeg's name for each kind. `frame.side_data` would keep the frame alive until a garbage collection."""
+    try:
+        entries = SideDataContainer(frame)
+    except ValueError:  # PyAV 17 gives none if one is of a kind that it does not know
+        return {"UNKNOWN": []}
+    found: dict[str, list[bytes]] = {}
+    for entry in entries[:]:
+        found.setdefault(entry.type.name, []).append(bytes(entry))
+    return found
+
+
+def planar(frame: av.VideoFrame, like: av.VideoFrame | None = None, alpha: bool = False) -> av.VideoFrame:
+    """`frame` as 4:2:0, in its own size and depth or in those of `like`. An odd size or `alpha` makes it 4:4:4."""
+    if frame.color_trc == PQ:
+        raise P2uieError("HDR video (PQ) is not supported: set the camera to HLG or SDR")
     model = like or frame
-    sampling = "444" if model.width % 2 or model.height % 2 else "420"
-    name = f"yuv{sampling}p" + "10le" * (_bits(model) > 8)
+    name = "yuva444p" if alpha else "yuv444p" if model.width % 2 or model.height % 2 else "yuv420p"
+    if bit_depth(model.format) > 8:
+        name += "10le"
     if (frame.format.name.replace("yuvj", "yuv"), frame.width, frame.height) == (name, model.width, model.height):
         return frame
     if frame.format.is_rgb or frame.format.has_palette or frame.format.is_bayer:
@@ -50,7 +77,7 @@ def planar(frame: av.VideoFrame, like: av.VideoFrame | None = None) -> av.VideoF
         out.colorspace, out.color_range = BT709, LIMITED
         return out
     # FFmpeg reads untagged grey as full range.
-    full = frame.color_range == FULL or (frame.color_range != LIMITED and len(frame.format.components) < 3)
+    full = frame.color_range == FULL or (frame.color_range != LIMITED and is_grey(frame.format))
     levels = FULL if full else LIMITED
     out = frame.reformat(
         model.width, model.height, name, src_color_range=levels, dst_color_range=levels, interpolation=ACCURATE
@@ -60,18 +87,25 @@ def planar(frame: av.VideoFrame, like: av.VideoFrame | None = None) -> av.VideoF
     return out
 
 
+def _padded_planes(frame: av.VideoFrame) -> list[np.ndarray]:
+    dtype = "u1" if bit_depth(frame.format) <= 8 else ">u2" if frame.format.is_big_endian else "<u2"
+    return [np.frombuffer(plane, dtype).reshape(plane.height, -1) for plane in frame.planes]  # type: ignore[call-overload]
+
+
+def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
+    """Views of a frame that has one plane for each channel."""
+    return [rows[:, : plane.width] for rows, plane in zip(_padded_planes(frame), frame.planes, strict=True)]
+
+
 def as_yuv(frame: av.VideoFrame) -> Yuv:
     """A view of a `planar` frame's memory."""
-    bits = _bits(frame)
-    dtype = np.uint16 if bits > 8 else np.uint8
-    planes = tuple(np.frombuffer(plane, dtype).reshape(plane.height, -1) for plane in frame.planes)  # type: ignore[call-overload]
-    weights = LUMA_WEIGHTS[colour_matrix(frame)]
-    return Yuv(planes, frame.width, weights, bits, frame.color_range == FULL, frame.interlaced_frame)
+    planes, weights = tuple(_padded_planes(frame)[:3]), LUMA_WEIGHTS[colour_matrix(frame)]
+    return Yuv(planes, frame.width, weights, bit_depth(frame.format), frame.color_range == FULL, frame.interlaced_frame)
 
 
 def fill(frame: av.VideoFrame, planes: list[np.ndarray]) -> av.VideoFrame:
-    """Replaces the pixels of a writable `planar` frame, which keeps its field order, captions and tags."""
-    for old, new in zip(as_yuv(frame).visible(), planes, strict=True):
+    """Replaces the first planes of a writable `planar` frame, which keeps its field order, captions and tags."""
+    for old, new in zip(planes_of(frame), planes, strict=False):
         old[:] = new
     return frame
 

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import av
+from av.container import InputContainer
 
+from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.errors import P2uieError, reason
 from p2uie_edge.io.files import check_readable
-from p2uie_edge.io.video.pixels import planar
-from p2uie_edge.io.video.truncation import ends_early
+from p2uie_edge.io.video.cameras import find_cameras
+from p2uie_edge.io.video.decoder import DAMAGED, Decoder
+from p2uie_edge.io.video.pixels import PQ, has_alpha, is_transparent, planar, planes_of
+from p2uie_edge.io.video.sensor_depth import may_be_unshifted, shifted_up
+from p2uie_edge.io.video.structure import CUT_OFF, Structure, read_structure
 
 MAX_VIDEO_PIXELS = 8192 * 8192
 CLOCK_RESET = 1  # seconds; a longer step back is a new clock, as where recordings were joined
-UNDECODABLE = "some frames could not be decoded"
+LOOK_AHEAD = 16  # frames spread over a recording, which show its true bit depth and whether it uses its alpha
+_TO_SDR = (
+    "zscale=t=linear:npl=203,format=gbrpf32le,zscale=p=bt709,tonemap=mobius:desat=0,"
+    "zscale=t=bt709:m=bt709:r=tv,format=yuv420p10le"
+)
+_TO_LIMIT = "scale=8192:8192:force_original_aspect_ratio=decrease:force_divisible_by=2"
 # Before 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
@@ -34,12 +46,14 @@ class Timed:
     frame: av.VideoFrame
     time: Fraction
     duration: Fraction
+    track: int = 0  # its index in the file
 
 
 class Timeline:
     """One track's times, in seconds, with gaps filled in and clock resets joined up."""
 
     def __init__(self) -> None:
+        self.resets = 0
         self._shift = Fraction(0)
         self._end: Fraction | None = None
 
@@ -48,112 +62,175 @@ class Timeline:
             time = (self._end or 0) - self._shift
         if self._end is not None and time + self._shift < self._end - duration - CLOCK_RESET:
             self._shift = self._end - time
+            self.resets += 1
         self._end = time + self._shift + duration
         return time + self._shift
 
 
+def open_video(path: Path) -> InputContainer:
+    # An absolute path cannot be taken for a URL.
+    return av.open(str(path.absolute()), "r", options={"max_pixels": str(MAX_VIDEO_PIXELS)}, **_ANY_TAGS)
+
+
+def _packets(container: InputContainer, *streams: av.VideoStream) -> Iterator[av.Packet[Any]]:
+    # An empty one would tell the decoder that the video is over.
+    return (packet for packet in container.demux(*streams) if packet.size)
+
+
+def _frames(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    decoder = Decoder(stream, "SLICE")
+    for packet in chain(_packets(container, stream), [None]):
+        yield from decoder.decode(packet)
+
+
+def first_frame(path: Path, track: int) -> av.VideoFrame | None:
+    """As it is stored, which says more about a track than its header does."""
+    with open_video(path) as container, suppress(av.FFmpegError):
+        return next(_frames(container, container.streams[track]), None)  # type: ignore[arg-type]
+    return None
+
+
+def _refusal(path: Path, problem: str, filters: str) -> P2uieError:
+    source = shlex.quote(str(path.absolute()))
+    converted = shlex.quote(str(path.absolute().with_name(f"{path.stem}_converted.mkv")))
+    command = f"ffmpeg -i {source} -map 0:V -map '0:a?' -vf {filters} -c:v libx264 -crf 14 -c:a flac {converted}"
+    return P2uieError(f"{path}: {problem}; convert it with: {command}")
+
+
+class Camera:
+    """One camera's track. Its frames come out `planar`, in the size and depth of the first."""
+
+    def __init__(self, path: Path, stream: av.VideoStream, bits: int | None) -> None:
+        self.stream, self.decoder, self.timeline = stream, Decoder(stream), Timeline()
+        self.rate = fraction(stream.guessed_rate or stream.average_rate or 25)
+        self.tick = fraction(stream.time_base or 1)
+        self.resized = False  # whether any frame so far differed in size from the first
+        self.transparent = self.interlaced = False  # whether any frame so far was
+        self._path, self._depth, self._alpha = path, BitDepth(bits), False
+        self._first: av.VideoFrame | None = None
+
+    def convert(self, frame: av.VideoFrame) -> av.VideoFrame:
+        if frame.color_trc == PQ:
+            raise _refusal(self._path, "HDR video (PQ) is not supported", _TO_SDR)
+        if not self._first:
+            self._look_ahead(frame)
+        out = planar(shifted_up(frame, self._depth), self._first, self._alpha)
+        self._first = self._first or out
+        self.resized |= (frame.width, frame.height) != (out.width, out.height)
+        self.transparent = self.transparent or is_transparent(out)
+        self.interlaced |= frame.interlaced_frame
+        return out
+
+    def timed(self, frame: av.VideoFrame) -> Timed:
+        duration = frame.duration * self.tick or 1 / self.rate
+        stamp = frame.dts if self.stream.container.format.name == "avi" else frame.pts  # AVI stores no display times
+        time = self.timeline.place(None if stamp is None else stamp * self.tick, duration)
+        return Timed(self.convert(frame), time, duration, self.stream.index)
+
+    def _look_ahead(self, first: av.VideoFrame) -> None:
+        """Settles what one frame cannot tell. A dive that starts in the dark would pass for fewer bits than it has."""
+        if may_be_unshifted(first.format):
+            for frame in self._samples():
+                shifted_up(frame, self._depth)
+        if has_alpha(first.format):
+            for frame in chain([first], self._samples()):
+                frame = planar(frame, alpha=True)
+                self._alpha = self._alpha or planes_of(frame)[3].any()  # if it is always zero, it is only padding
+                self.transparent = self.transparent or is_transparent(frame)
+                if self._alpha and self.transparent:
+                    return
+            self.transparent = False
+
+    def _samples(self) -> Iterator[av.VideoFrame]:
+        with open_video(self._path) as container, suppress(av.FFmpegError):
+            stream: av.VideoStream = container.streams[self.stream.index]  # type: ignore[assignment]
+            start, duration = container.start_time or 0, container.duration or 0
+            for sample in range(1, LOOK_AHEAD + 1):
+                container.seek(start + duration * sample // LOOK_AHEAD)
+                yield from islice(_frames(container, stream), 1)
+
+    @property
+    def has_frames(self) -> bool:
+        return self._first is not None
+
+    @property
+    def damage(self) -> str:
+        """Known once the last frame has been read."""
+        is_avi = self.stream.container.format.name == "avi"  # FFmpeg searches past a damaged stretch of one
+        if is_avi and self.decoder.packets < sum(entry.size > 0 for entry in self.stream.index_entries):
+            return "some frames are missing"
+        # Where recordings were joined, MPEG-TS's packet counter jumps with the clock, and nothing is lost.
+        return self.decoder.damage or (DAMAGED if self.decoder.corrupt_packets > self.timeline.resets else "")
+
+
 class VideoReader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, bits: int | None = None) -> None:
         check_readable(path)
         self.path = path
         self.damage = ""  # known once the last frame has been read
         try:
-            # An absolute path cannot be taken for a URL.
-            options = {"max_pixels": str(MAX_VIDEO_PIXELS)}
-            self.container = av.open(str(path.absolute()), options=options, **_ANY_TAGS)
+            self.container = open_video(path)
         except av.FFmpegError as error:
-            cause = "it was cut off before its index was written" if ends_early(path) else reason(error)
+            cut_off = self.structure.damage == CUT_OFF
+            cause = "it was cut off before its index was written" if cut_off else reason(error)
             raise P2uieError(f"{path}: not a readable video ({cause})") from error
-        streams = [s for s in self.container.streams.video if not s.disposition & s.disposition.attached_pic]
-        if not streams or not streams[0].codec_context:
-            self.container.close()
-            raise P2uieError(f"{path}: it has no video track that can be decoded")
+        try:
+            streams = find_cameras(self.container)
+            if not streams:
+                raise P2uieError(f"{path}: it has no video track that can be decoded")
+            if any(stream.width * stream.height > MAX_VIDEO_PIXELS for stream in streams):
+                problem = f"its frames are past the limit of {MAX_VIDEO_PIXELS // 10**6} megapixels"
+                raise _refusal(path, problem, _TO_LIMIT)
+            self.cameras = {stream.index: Camera(path, stream, bits) for stream in streams}
+        except P2uieError:
+            self.close()
+            raise
         self.stream = streams[0]
-        codec = self.stream.codec_context
-        if codec.width * codec.height > MAX_VIDEO_PIXELS:
-            self.container.close()
-            raise P2uieError(f"{path}: its frames are past the limit of {MAX_VIDEO_PIXELS // 10**6} megapixels")
-        codec.thread_type = "AUTO"
-        self.rate = fraction(self.stream.guessed_rate or self.stream.average_rate or 25)
-        self.tick = fraction(self.stream.time_base or 1)
+
+    @cached_property
+    def structure(self) -> Structure:
+        return read_structure(self.path)
 
     @property
     def expected_frames(self) -> int | None:
-        return self.stream.frames or round((self.container.duration or 0) / av.time_base * self.rate) or None
+        """Of the first camera."""
+        seconds = (self.container.duration or 0) / av.time_base
+        return self.stream.frames or round(seconds * self.cameras[self.stream.index].rate) or None
 
     def close(self) -> None:
         self.container.close()
 
     def frames(self) -> Iterator[Timed]:
-        return (item for item in self.read() if isinstance(item, Timed))
+        """The first camera's."""
+        first = self.stream.index
+        return (item for item in self._read({first: self.cameras[first]}) if isinstance(item, Timed))
 
     def read(self) -> Iterator[Timed | av.Packet[Any]]:
-        """Planar frames of the video track, in among the packets of the other tracks."""
-        timeline, first = Timeline(), None
-        for item in self._decoded():
-            if isinstance(item, av.Packet):
-                yield item
-                continue
-            try:
-                frame = planar(item, first)
-            except P2uieError as error:
-                raise P2uieError(f"{self.path}: {error}") from error
-            first = first or frame
-            duration = item.duration * self.tick or 1 / self.rate
-            stamp = item.dts if self.container.format.name == "avi" else item.pts  # AVI stores no display times
-            yield Timed(frame, timeline.place(None if stamp is None else stamp * self.tick, duration), duration)
-        if not first:
-            raise P2uieError(f"{self.path}: not a readable video ({self.damage or 'it has no frames'})")
+        """Every camera's frames, in among the packets of the other tracks."""
+        return self._read(self.cameras)
 
-    def _decoded(self) -> Iterator[av.VideoFrame | av.Packet[Any]]:
-        owed: dict[int | None, int] = {}  # time of a frame that has not come out: the packet to decode it from
-        keys, shown = (0, 0), None
-        for index, packet in enumerate(self._packets()):
-            if packet is not None and packet.stream is not self.stream:
+    def no_frames(self) -> P2uieError:
+        return P2uieError(f"{self.path}: not a readable video ({self.structure.damage or 'no frame could be decoded'})")
+
+    def _read(self, cameras: dict[int, Camera]) -> Iterator[Timed | av.Packet[Any]]:
+        for packet in self._readable_packets():
+            if camera := cameras.get(packet.stream.index):
+                yield from map(camera.timed, camera.decoder.decode(packet))
+            else:
                 yield packet
-                continue
-            if packet is not None:
-                keys = (keys[1], index) if packet.is_keyframe else keys  # a frame may refer back past one key frame
-                if not packet.is_discard:
-                    owed[packet.pts] = keys[0]
-            for frame in self._decode(packet):
-                shown = frame.pts
-                owed.pop(shown, None)
-                yield frame
-        if last := {time: key for time, key in owed.items() if time is not None and shown is not None and time > shown}:
-            yield from self._recovered(last)
-        if ends_early(self.path):
-            self.damage = "the recording is cut off"
+        for index, camera in cameras.items():
+            yield from map(camera.timed, camera.decoder.decode(None))
+            if camera.decoder.lost_at_end():
+                with closing(VideoReader(self.path)) as again:
+                    stream = again.cameras[index].stream
+                    yield from map(camera.timed, camera.decoder.recover(again._readable_packets(stream), stream))
+            self.damage = self.damage or camera.damage
+        if not any(camera.has_frames for camera in cameras.values()):
+            raise self.no_frames()
+        self.damage = self.structure.damage or self.damage
 
-    def _packets(self) -> Iterator[av.Packet[Any] | None]:
-        """Every track's, and then None, which drains the decoder."""
+    def _readable_packets(self, *streams: av.VideoStream) -> Iterator[av.Packet[Any]]:
         try:
-            # An empty one would tell the decoder that the video is over.
-            yield from (packet for packet in self.container.demux() if packet.size)
+            yield from _packets(self.container, *streams)
         except av.FFmpegError as error:
             self.damage = f"reading stopped early ({reason(error)})"
-        yield None
-
-    def _recovered(self, owed: dict[int, int]) -> Iterator[av.VideoFrame]:
-        """Draining stops at a bad frame, and drops the good ones that other threads hold. One thread gets them."""
-        with closing(VideoReader(self.path)) as again:
-            again.stream.codec_context.thread_type = "SLICE"
-            for packet in islice(again._packets(), min(owed.values()), None):
-                if packet is not None and packet.stream is not again.stream:
-                    continue
-                if packet is not None and packet.pts == next(iter(owed)):
-                    again.damage = ""  # starting midway has errors of its own
-                for frame in again._decode(packet):
-                    if frame.pts in owed:
-                        self.damage = UNDECODABLE
-                        yield frame
-            self.damage = self.damage or again.damage
-
-    def _decode(self, packet: av.Packet[Any] | None) -> Iterator[av.VideoFrame]:
-        try:
-            for frame in self.stream.codec_context.decode(packet):
-                if frame.is_corrupt:
-                    self.damage = "some frames are damaged"
-                yield frame
-        except av.FFmpegError:
-            self.damage = UNDECODABLE

@@ -1,0 +1,57 @@
+"""The slower path, through RGB, for frames that the YUV kernel would get wrong: HLG, and those with transparency."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import av
+import cv2
+import numpy as np
+
+from p2uie_edge.frames import Packed, _coding
+from p2uie_edge.io.video import hlg
+from p2uie_edge.io.video.pixels import BT2020, HLG, as_yuv, is_transparent, planes_of
+
+_WHITE = 65535
+_STRIP = 32  # rows converted at a time, which keeps the floats in the cache
+
+
+def needs_rgb(frame: av.VideoFrame) -> bool:
+    return frame.color_trc == HLG or is_transparent(frame)
+
+
+def through_rgb(frame: av.VideoFrame, enhance: Callable[[Packed], Packed]) -> list[np.ndarray]:
+    """The Y, U and V of a `planar` frame, enhanced as SDR RGB.
+
+    Only the change is converted back, so what is left alone keeps its exact code, even beyond SDR's colours.
+    """
+    yuv, planes = as_yuv(frame), planes_of(frame)
+    visible = planes[3] > 0 if len(planes) == 4 else None
+    if visible is not None and not visible.any():
+        return planes[:3]
+    encode, decode, black = _coding(*yuv.weights, yuv.bits, yuv.full_range)
+    is_hlg, bt2020 = frame.color_trc == HLG, frame.color_primaries == BT2020
+    codes = cv2.merge([cv2.resize(plane, yuv.size, interpolation=cv2.INTER_NEAREST) for plane in planes[:3]])
+    strips = [slice(top, top + _STRIP) for top in range(0, frame.height, _STRIP)]
+
+    before, headroom = np.empty(codes.shape, np.uint16), np.empty((*codes.shape[:2], 1), np.float32)
+    for rows in strips:
+        rgb = cv2.transform(codes[rows].astype(np.float32), np.column_stack([decode, -decode @ black])).clip(0, 1)
+        if is_hlg:
+            rgb, headroom[rows] = hlg.to_sdr(rgb, bt2020)
+        before[rows] = rgb * _WHITE + 0.5
+
+    after = enhance(Packed(before, rgb=True, bits=16, mask=visible)).pixels
+
+    change = np.empty(codes.shape, np.float32)
+    for rows in strips:
+        old, new = (np.multiply(pixels[rows], 1 / _WHITE, dtype=np.float32) for pixels in (before, after))
+        if is_hlg:
+            old, new = (hlg.from_sdr(sdr, headroom[rows], bt2020) for sdr in (old, new))
+        change[rows] = cv2.transform(new - old, encode)
+    return [
+        (plane + cv2.resize(moved, plane.shape[::-1], interpolation=cv2.INTER_AREA) + 0.5)
+        .clip(0, 2**yuv.bits - 1)
+        .astype(plane.dtype)
+        for plane, moved in zip(planes[:3], cv2.split(change), strict=True)
+    ]
