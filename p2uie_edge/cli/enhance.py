@@ -97,6 +97,9 @@ def main(
         Balancer(plan, batch, settings, consistent, balance, overwrite, _warn).settle()
         if plan.jobs:
             _run(batch(), plan, written)
+    except P2uieError:
+        plan.done.clear()  # "Skipped" would suggest that those outputs are what this command makes
+        raise
     finally:
         _summarise(plan, written, target, time.perf_counter() - started)
     if plan.failures:

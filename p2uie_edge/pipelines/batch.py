@@ -146,7 +146,7 @@ class Batch:
 
         if self.compare or self._balance:
             raise P2uieError(f"{job.source}: --compare, --consistent and --balance are for photos and videos")
-        options = BagOptions(self.topics, self.stereo, self.only_enhanced)
+        options = BagOptions(self.topics, self.stereo, self.only_enhanced, self.bits)
         return enhance_bag(job.source, job.output, self._enhancers().__next__, options, progress)
 
     def _enhancers(self) -> Iterator[Enhancer]:
