@@ -45,6 +45,7 @@ def arguments(stereo: bool) -> dict[str, Argument]:
 
 def _parse(name: str, text: str) -> Any:
     setting = _PARAMETERS.get(name)
+    value: Any
     if setting and isinstance(setting.default, str):
         value = text  # as typed: YAML would make a number of frame_id:=0, and quote a password in its errors
     elif setting and re.fullmatch(r"[\d.]+e-?\d+", text):

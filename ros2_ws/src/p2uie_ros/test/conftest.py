@@ -22,6 +22,7 @@ class Rig:
         from rclpy.executors import SingleThreadedExecutor
 
         self.node, self.executor, self.log, self.process = rclpy.create_node("rig"), SingleThreadedExecutor(), log, None
+        log.touch()
         self.executor.add_node(self.node)
         self.reports = self.listen(DiagnosticArray, "/diagnostics")
 

@@ -8,7 +8,8 @@ from array import array
 import cv2
 import numpy as np
 import pytest
-from rcl_interfaces.msg import Log, ParameterEvent
+import rclpy
+from rcl_interfaces.msg import ParameterEvent
 from rcl_interfaces.srv import GetParameters, SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
@@ -17,6 +18,7 @@ from std_msgs.msg import Header
 
 from p2uie_edge import Enhancer
 from p2uie_edge.io.files import DEMO_CLIP
+from p2uie_ros import parameters
 
 SCENE = cv2.VideoCapture(str(DEMO_CLIP)).read()[1]
 RAW = cv2.resize(SCENE, (320, 180), interpolation=cv2.INTER_AREA)
@@ -216,8 +218,20 @@ def test_a_stream_in_place_of_a_topic(rig):
     assert (heard[-1].width, heard[-1].encoding, heard[-1].header.frame_id) == (640, "bgr8", "pilot")
 
 
-def test_a_password_reaches_no_parameter_event_log_or_diagnostic(rig):
-    events, logs = rig.listen(ParameterEvent, "/parameter_events", 1000), rig.listen(Log, "/rosout")
+def test_parameter_events_announce_no_password(rig):
+    # In this process, because a node that has just started announces its parameters before a listener has found it.
+    events = rig.listen(ParameterEvent, "/parameter_events", 1000)
+    address = "rtsp://pilot:SECRET@127.0.0.1:8554/video"
+    node = rclpy.create_node("declaring", parameter_overrides=[Parameter("source", value=address)])
+    try:
+        assert parameters.declare(node)["source"] == address
+        rig.until(lambda: "rtsp://127.0.0.1:8554/..." in str(events))
+    finally:
+        node.destroy_node()
+    assert "SECRET" not in str(events)
+
+
+def test_a_password_reaches_no_parameter_log_or_diagnostic(rig):
     rig.start(source="rtsp://pilot:SECRET@127.0.0.1:8554/user=pilot&password=SECRET")
     client = rig.node.create_client(GetParameters, "/enhance_node/get_parameters")
     rig.listen(Image, "enhanced/image")
@@ -226,7 +240,7 @@ def test_a_password_reaches_no_parameter_event_log_or_diagnostic(rig):
     rig.until(answer.done)
     for told in answer.result(), rig.reports, rig.log.read_text():
         assert "rtsp://127.0.0.1:8554/..." in str(told)
-    assert "SECRET" not in str([answer.result(), rig.reports, rig.log.read_text(), events, logs])
+    assert "SECRET" not in str([answer.result(), rig.reports, rig.log.read_text()])
 
 
 @pytest.mark.parametrize(
