@@ -216,6 +216,8 @@ def test_a_format_1_mix_is_merged_with_its_bases(tmp_path, caplog):
         ("final: {mix: {fog: 1}}", "fog is not one of"),
         ("water: {types: salty}", r"water\.types"),
         ("format: 3", "format 3 is not one"),
+        ("format: 2\nbase:", "`base` is empty"),
+        ("final: {mix: [real, air]}", "incompatible container types"),
         ("size: [", "not valid YAML"),
         ("base: mine.yaml", "its own base"),
         ("seed: 1\nseed: 2", "duplicate key"),

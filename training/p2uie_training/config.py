@@ -123,9 +123,12 @@ def _read(name: str, beside: Path, above: tuple[Path, ...] = ()) -> Any:
         raise P2uieError(f"{path}: not valid YAML ({' '.join(str(error).split())})") from error
     if not OmegaConf.is_dict(layer):
         raise P2uieError(f"{path}: a config is a mapping of keys to values")
-    base, version = layer.pop("base", None), str(layer.pop("format", 1))
+    version = str(layer.pop("format", 1))
     if version not in ("1", str(FORMAT)):
         raise P2uieError(f"{path}: format {version} is not one that this release reads; it reads 1 and {FORMAT}")
+    if version == str(FORMAT) and "base" in layer and not layer.base:
+        raise P2uieError(f"{path}: `base` is empty; name a config, or remove the line")
+    base = layer.pop("base", None)
     merged = _read(str(base), path.parent, (*above, path.resolve())) if base else OmegaConf.structured(Config)
     for stage in STAGES:
         if OmegaConf.is_dict(mix := OmegaConf.select(layer, f"{stage}.mix")):
@@ -170,7 +173,7 @@ def load_config(name: str | None, overrides: Sequence[str] = ()) -> Config:
             Config if name is None else _read(name, Path()), OmegaConf.from_dotlist(list(overrides))
         )
         config = cast(Config, OmegaConf.to_object(merged))
-    except (OmegaConfBaseException, yaml.YAMLError) as error:
+    except (OmegaConfBaseException, yaml.YAMLError, TypeError) as error:  # TypeError: a list in place of a mapping
         raise P2uieError(
             f"{name or '--set'}: {getattr(error, 'full_key', None) or 'bad value'}: {reason(error)}"
         ) from error
