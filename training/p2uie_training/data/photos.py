@@ -23,7 +23,7 @@ from p2uie_edge.frames import shrink
 from p2uie_edge.io.photo.reader import read_photo
 
 CACHE_BYTES = 3 << 29  # of decoded photos, for each set
-_FLIPS = {2: 1, 3: (0, 1), 4: 0, 6: 1, 7: (0, 1), 8: 0}  # EXIF orientation: the axes to flip, after any transposing
+_FLIPS = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}  # EXIF orientation: axes to flip after transposing
 log = logging.getLogger(__name__)
 
 
