@@ -1,1 +1,0 @@
-"""Tuning the shipped lite to one user's water."""
