@@ -31,7 +31,13 @@ def _compile(enhancer: Enhancer, video: bool) -> None:
         planar = Yuv((plane,) * 3, 8, (0.3, 0.1), bits, True)
         frames: list[Any] = [planar] if video else [plane, np.dstack([plane] * 3)]
         for frame in frames:
-            enhancer.apply(frame, Correction.identity())
+            if enhancer.purpose == "viewing":
+                enhancer.apply(frame, Correction.identity())
+        if enhancer.purpose == "tracking" or enhancer.desnow:
+            for shape in (8, 8), (720, 1280), (1080, 1920):  # one of each factor that a frame is shrunk by
+                for _ in range(2):
+                    enhancer.track(np.zeros(shape, dtype))
+    enhancer.reset()
 
 
 class FailsafeEnhancer:
@@ -44,7 +50,8 @@ class FailsafeEnhancer:
         self.enhancer: Enhancer | None = None
         self.problem = "the model is loading"  # why frames pass through; empty while they do not
         self.load_finished = threading.Event()  # loading has ended, well or badly
-        self.enabled, self.strength = True, 1.0
+        self.enabled = True
+        self.controls: dict[str, Any] = {}  # values for any of CONTROLS, set on the Enhancer before each frame
         self._stereo: Stereo | None = None
         self._retry_at, self._closed = 0.0, False
         threading.Thread(target=self._load, args=(load, stereo, video), name="p2uie-load", daemon=True).start()
@@ -91,7 +98,8 @@ class FailsafeEnhancer:
                 enhancer.reset()
             return frames
         try:
-            enhancer.strength = self.strength
+            for name, value in self.controls.copy().items():
+                setattr(enhancer, name, value)
             out = self._stereo(frames[0], frames[1], timestamp) if self._stereo else [enhancer(frames[0], timestamp)]
         except Exception as error:
             self._fail("the model failed", error)

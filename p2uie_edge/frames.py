@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from p2uie_edge.correction import LUMA, Correction, kernels
+from p2uie_edge.correction import LUMA, THUMBNAIL, Correction, kernels
 from p2uie_edge.threads import Bands
 
 MAX_PIXELS = 250_000_000
@@ -57,6 +58,14 @@ def _blend(old: np.ndarray, new: np.ndarray, strength: float, most: int) -> np.n
     return (strength * new + np.float32(1 - strength) * old + 0.5).clip(0, most).astype(old.dtype)
 
 
+class Luma(NamedTuple):
+    """A frame's brightness, with the codes that stand for black and white."""
+
+    plane: np.ndarray
+    black: int
+    white: int
+
+
 @dataclass(frozen=True)
 class Packed:
     """Grey pixels, or three interleaved channels: BGR unless `rgb` is set."""
@@ -94,6 +103,10 @@ class Packed:
     def _grey(self) -> bool:
         return self.pixels.shape[2:] != (3,)
 
+    @property
+    def _to_grey(self) -> int:
+        return cv2.COLOR_RGB2GRAY if self.rgb else cv2.COLOR_BGR2GRAY
+
     def thumbnail(self, width: int, height: int) -> np.ndarray:
         """RGB, float32, in [0, 1]."""
         if self.mask is None:
@@ -103,6 +116,19 @@ class Packed:
         if self._grey or not self.rgb:
             small = cv2.cvtColor(small, cv2.COLOR_GRAY2RGB if self._grey else cv2.COLOR_BGR2RGB)
         return np.multiply(small, 1 / self._white, dtype=np.float32)
+
+    def luma(self, fill_hidden: bool = True) -> Luma:
+        plane = self.pixels.reshape(self.size[::-1]) if self._grey else cv2.cvtColor(self.pixels, self._to_grey)
+        if self.mask is not None and fill_hidden:
+            filling = cv2.resize(_shrink_masked(plane, self.mask, THUMBNAIL, THUMBNAIL), self.size)
+            plane = np.where(self.mask, plane, filling)
+        return Luma(_frozen(plane), 0, self._white)
+
+    def in_grey(self, plane: np.ndarray) -> Packed:
+        """A grey frame that shows `plane`, which is in the codes of `luma`."""
+        if self.mask is not None:
+            plane = np.where(self.mask, plane, self.luma(fill_hidden=False).plane)
+        return Packed(plane, bits=self.bits, mask=self.mask)
 
     def corrected(self, correction: Correction, strength: float, bands: Bands) -> Packed:
         (width, height), white = self.size, float(self._white)
@@ -118,14 +144,18 @@ class Packed:
             grid = np.concatenate([gain[..., order], offset[..., order]], axis=2)
             kernel = partial(kernels.colour, *rows, _float32(matrix[order, order]), _float32(grid))
         bands.run(partial(kernel, white, strength), height, width * height)
-        return self._showing(out)
+        return self.showing(out)
 
     def replaced(self, picture: np.ndarray, strength: float) -> Packed:
         """This frame's layout, showing the RGB `picture` instead."""
         picture = picture @ LUMA if self._grey else picture[..., :: 1 if self.rgb else -1]
-        return self._showing(_blend(self.pixels, _float32(picture * self._white), strength, self._white))
+        return self.showing(_blend(self.pixels, _float32(picture * self._white), strength, self._white))
 
-    def _showing(self, pixels: np.ndarray) -> Packed:
+    def in_colour(self) -> Packed:
+        return replace(self, pixels=cv2.cvtColor(self.pixels, cv2.COLOR_GRAY2RGB)) if self._grey else self
+
+    def showing(self, pixels: np.ndarray) -> Packed:
+        """A frame of the new array `pixels`, into which any hidden ones are copied back."""
         if self.mask is not None:
             pixels[~self.mask] = self.pixels[~self.mask]
         return Packed(pixels, self.rgb, bits=self.bits, mask=self.mask)
@@ -165,6 +195,14 @@ class Yuv:
         _, decode, black = _coding(*self.weights, self.bits, self.full_range)
         codes = cv2.merge([shrink(plane, width, height) for plane in self.visible()]).astype(np.float32)
         return cv2.transform(codes, np.column_stack([decode, -decode @ black])).clip(0, 1)
+
+    def luma(self) -> Luma:
+        encode, _, black = _coding(*self.weights, self.bits, self.full_range)
+        return Luma(_frozen(self.visible()[0]), int(black[0]), round(black[0] + encode[0].sum()))
+
+    def in_grey(self, plane: np.ndarray) -> Yuv:
+        neutral = np.full_like(self.visible()[1], 2 ** (self.bits - 1))
+        return replace(self, planes=(plane, neutral, neutral))
 
     def corrected(self, correction: Correction, strength: float, bands: Bands) -> Yuv:
         encode, decode, black = _coding(*self.weights, self.bits, self.full_range)

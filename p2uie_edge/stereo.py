@@ -48,6 +48,7 @@ class Stereo:
     A near object is in a different column for each eye, but in the same row. So the Correction is
     refitted to vary from row to row alone, and then maps a point to the same colour in both.
     The model sees the reference eye: the left, or the colour one if the other is mono.
+    For the tracking picture the eyes share nothing: each has a history of its own.
     """
 
     def __init__(self, enhancer: Enhancer) -> None:
@@ -65,8 +66,13 @@ class Stereo:
         frames = {eye: frame for eye, frame in ((LEFT, left), (RIGHT, right)) if frame is not None}
         if not frames:
             raise P2uieError("a stereo pair needs at least one frame")
-        corrections = self._reuse(frames, timestamp) or self._estimate(frames, timestamp)
-        results = {eye: self.enhancer.apply(frame, corrections[eye]) for eye, frame in frames.items()}
+        enhancer = self.enhancer
+        if enhancer.purpose == "tracking":
+            results = {eye: enhancer.track(frame, timestamp, eye) for eye, frame in frames.items()}
+        else:
+            corrections = self._reuse(frames, timestamp) or self._estimate(frames, timestamp)
+            frames = {eye: enhancer.without_snow(frame, timestamp, eye) for eye, frame in frames.items()}
+            results = {eye: enhancer.apply(frame, corrections[eye]) for eye, frame in frames.items()}
         return results.get(LEFT), results.get(RIGHT)
 
     def _reuse(self, frames: dict[int, AnyFrame], timestamp: float | None) -> dict[int, Correction]:

@@ -72,19 +72,17 @@ def prefetch(items: Iterator[T], depth: int = 2) -> Generator[T, None, None]:
 
 
 class Mailbox(Generic[T]):
-    """Hands items to one worker. When it is full the oldest is dropped or, if `lossless`, the sender waits."""
+    """Hands items to one worker. When it is full the oldest is dropped."""
 
-    def __init__(self, size: int = 1, lossless: bool = False) -> None:
+    def __init__(self, size: int = 1) -> None:
         self.dropped = 0
-        self._size, self._lossless, self.closed = size, lossless, False
+        self._size, self.closed = size, False
         self._items: deque[T] = deque()
         self._changed = threading.Condition()
 
     def put(self, item: T) -> None:
         with self._changed:
-            if self._lossless:
-                self._changed.wait_for(lambda: len(self._items) < self._size or self.closed)
-            elif len(self._items) == self._size:
+            if len(self._items) == self._size:
                 self._items.popleft()
                 self.dropped += 1
             self._items.append(item)
@@ -94,7 +92,6 @@ class Mailbox(Generic[T]):
         """None once it is closed and empty."""
         with self._changed:
             self._changed.wait_for(lambda: self._items or self.closed)
-            self._changed.notify_all()
             return self._items.popleft() if self._items else None
 
     def close(self) -> None:

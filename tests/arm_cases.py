@@ -26,12 +26,14 @@ CASES = {
     "colour": ({}, np.asarray),
     "grey": ({}, grey),
     "yuv": ({}, yuv),
+    "tracking": ({"purpose": "tracking"}, np.asarray),
 }
 ANY_ARITHMETIC = r"\b(f?add|f?sub|f?mul|fml[as]|[fsu]abd|[fsu]m(ax|in)\w*)\s+v\d+\.(4s|8h|16b)"
 # Each module of kernels, and the NEON instruction that each must have: ANY_ARITHMETIC, or better, one that only its
 # loop over pixels can give.
 VECTOR_INSTRUCTIONS = {
     "p2uie_edge.correction.kernels": r"fcvtz[su]\s+v\d+\.4s",  # four floats become levels
+    "p2uie_edge.temporal.kernels": ANY_ARITHMETIC,
 }
 
 

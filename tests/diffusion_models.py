@@ -6,7 +6,7 @@ import torch
 from diffusers import AutoencoderKL, DDIMScheduler, DDPMScheduler, UNet2DConditionModel
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
-from p2uie_training.diffusion_learner import seeded_checkpoint
+from p2uie_training.paper.learner import seeded_checkpoint
 
 REAL_VAE = "stabilityai/sd-vae-ft-mse"
 SMALL = {

@@ -7,7 +7,7 @@ import numpy as np
 from helpers import ROOT, difference, dive
 from jetson_systems import arm_python, run
 
-PACKAGES = ["filelock", "numba", "onnxruntime", "opencv-python-headless"]  # what Enhancer imports
+PACKAGES = ["numba", "onnxruntime", "opencv-python-headless"]  # what Enhancer imports
 
 
 def test_every_module_of_kernels_is_listed():

@@ -65,6 +65,11 @@ def _check_options(precision: str, target: str, calibrate: Sequence[Path]) -> No
         raise P2uieError("int8 is calibrated on your own footage: give photos, videos or bags with --calibrate")
 
 
+def _bundle_files(folder: Path) -> list[Path]:
+    listed = Bundle.read_manifest(folder).hashes if (folder / MANIFEST).exists() else {}
+    return [path for path in folder.iterdir() if path.name in listed]
+
+
 def check_output(output: Path, overwrite: bool) -> None:
     """Only a folder that holds nothing but a manifest and the files that it lists may be replaced."""
     folder = real_path(output)
@@ -107,7 +112,7 @@ def export(
     got, names = expected[:CHECKS], [f"{name}.onnx" for name in networks.parts]
     estimator = source.estimator
 
-    with exclusive(output) as destination, atomic(destination) as folder:
+    with exclusive(output) as destination, atomic(destination, _bundle_files) as folder:
         folder.mkdir()
         for name in list(networks.parts):  # one at a time, to bound the memory
             log.info("exporting %s", name)

@@ -19,8 +19,8 @@ COMMANDS = {
     "build": ("p2uie_edge.cli.build", "", "Build a bundle's TensorRT engines, on the device that will run them."),
     "doctor": ("p2uie_edge.cli.doctor", "", "Say what is installed, what will be used, and how to fix the rest."),
     "train": ("p2uie_training.cli", "training", "Train a model."),
-    "masks": ("p2uie_training.masks.cli", "training", "Mask open water in unlabelled footage, for stage III."),
-    "adapt": ("p2uie_training.adapt.cli", "training", "Tune lite to your own water."),
+    "masks": ("p2uie_training.paper.masks.cli", "training", "Mask open water in unlabelled footage, for stage III."),
+    "adapt": ("p2uie_training.lite.cli", "training", "Tune lite to your own water."),
     "bench": ("p2uie_benchmarks.speed.cli", "benchmarks", "Time every interface beside its baseline."),
     "evaluate": (
         "p2uie_benchmarks.quality.cli",

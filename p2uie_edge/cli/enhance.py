@@ -15,6 +15,7 @@ from typer import Argument, Exit, Option
 
 import p2uie_edge
 from p2uie_edge.cli import options
+from p2uie_edge.controls import PURPOSES
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.addresses import redact_url
 from p2uie_edge.io.files import is_live
@@ -35,8 +36,12 @@ def main(
     ] = None,
     model: options.Model = "lite",
     backend: options.Backend = "auto",
-    strength: Annotated[float, Option(help="From 0, which changes nothing, to 1.")] = 1.0,
+    strength: options.Strength = 1.0,
     render: Annotated[str, Option(help="guided, or direct for a diffusion model's own pixels.")] = "guided",
+    purpose: Annotated[str, Option(help="viewing, or tracking for the grey picture made for SLAM.")] = "viewing",
+    brightness: options.Brightness = 1.0,
+    saturation: options.Saturation = 1.0,
+    desnow: options.Desnow = False,
     bits: Annotated[
         int | None, Option(min=8, max=16, help="How many bits of 16 the camera uses. Default: found from the frames.")
     ] = None,
@@ -61,9 +66,12 @@ def main(
     def make_enhancer(**live: Any) -> p2uie_edge.Enhancer:
         working = options.parse_size(size)
         return p2uie_edge.Enhancer(
-            model, backend, strength, render, bits=bits, size=working, every=every, threads=threads, **live
-        )
+            model, backend, strength, render, purpose=purpose, brightness=brightness, saturation=saturation,
+            desnow=desnow, bits=bits, size=working, every=every, threads=threads, **live,
+        )  # fmt: skip
 
+    if purpose not in PURPOSES:
+        raise P2uieError(f"--purpose is viewing or tracking, not {purpose!r}")
     _check_addresses(inputs, output)
     if any(map(is_live, inputs)):
         from p2uie_edge.cli.live import run_live
@@ -75,14 +83,17 @@ def main(
         if consistent or balance:
             raise P2uieError("--consistent and --balance are for photos and video files, not for a live source")
         make_live = partial(make_enhancer, background=render == "guided", build=False)
-        return run_live(inputs[0], output, make_live, strength, compare, bitrate, duration, overwrite)
+        return run_live(inputs[0], output, make_live, compare, bitrate, duration, overwrite)
     if bitrate or duration is not None:
         raise P2uieError("--bitrate and --duration are for live sources")
     if (consistent or balance) and render == "direct":
         raise P2uieError("one balance for all photos needs --render guided")
+    if (consistent or balance) and (purpose == "tracking" or desnow):
+        raise P2uieError("--consistent and --balance go with neither --purpose tracking nor --desnow")
+    ending = "_tracking" if purpose == "tracking" else "_enhanced"
     sources, target = [Path(name) for name in inputs], Path(output) if output else None
     into_folder = bool(output and output.endswith(("/", "/.")))
-    plan = make_plan(sources, target, overwrite, into_folder, also_read=[balance] if balance else [])
+    plan = make_plan(sources, target, overwrite, into_folder, also_read=[balance] if balance else [], ending=ending)
 
     @cache
     def batch() -> Batch:  # the model is loaded only if there is work for it
@@ -93,7 +104,7 @@ def main(
 
     written: Counter[str] = Counter()
     try:
-        settings = Settings(model, strength, bits, compare)
+        settings = Settings(model, strength, bits, compare, brightness, saturation)
         Balancer(plan, batch, settings, consistent, balance, overwrite, _warn).settle()
         if plan.jobs:
             _run(batch(), plan, written)
@@ -101,7 +112,7 @@ def main(
         plan.done.clear()  # "Skipped" would suggest that those outputs are what this command makes
         raise
     finally:
-        _summarise(plan, written, target, time.perf_counter() - started)
+        _summarise(plan, written, target or f"beside the input, as NAME{ending}", time.perf_counter() - started)
     if plan.failures:
         raise Exit(1)
 
@@ -143,11 +154,11 @@ def _run(batch: Batch, plan: Plan, written: Counter[str]) -> None:
                 plan.failures.append(f"{job.source}: {outcome.damage}; {kept}")
 
 
-def _summarise(plan: Plan, written: Counter[str], output: Path | None, seconds: float) -> None:
+def _summarise(plan: Plan, written: Counter[str], output: Path | str, seconds: float) -> None:
     parts = []
     if frames := written.pop("frame", 0):
         things = " and ".join(options.counted(count, kind) for kind, count in written.items())
-        where = plan.jobs[0].output if len(plan.jobs) == 1 else output or "beside the input, as NAME_enhanced"
+        where = plan.jobs[0].output if len(plan.jobs) == 1 else output
         pace = f" ({frames} frames, {frames / seconds:.1f} a second)" if frames > 1 else ""
         parts.append(f"Enhanced {things} in {seconds:.1f} s{pace}: {where}")
     if plan.done:

@@ -29,7 +29,6 @@ def run_live(
     address: str,
     output: str,
     make_enhancer: Callable[[], Enhancer],
-    strength: float,
     compare: bool,
     bitrate: str | None,
     duration: float | None,
@@ -40,7 +39,6 @@ def run_live(
         raise P2uieError(f"{source.name}: no such camera")
     sink = Sink(output, parse_bitrate(bitrate) if bitrate else None, overwrite)
     with closing(sink), FailsafeEnhancer(make_enhancer, video=True) as failsafe:
-        failsafe.strength = strength
         if not sink.relay:  # a pilot wants any picture now; a recording wants every frame enhanced
             failsafe.load_finished.wait()
             if failsafe.problem:

@@ -17,6 +17,10 @@ from p2uie_edge.pipelines.outcome import Progress
 
 Model = Annotated[str, Option(help="lite, paper, or the folder of a bundle or checkpoint.")]
 Backend = Annotated[str, Option(help="auto, onnx, tensorrt or torch.")]
+Strength = Annotated[float, Option(help="From 0, which changes nothing, to 1.")]
+Brightness = Annotated[float, Option(help="A factor on the colour picture, from 0.25 to 4.")]
+Saturation = Annotated[float, Option(help="A factor on its colours, from 0, which is grey, to 2.")]
+Desnow = Annotated[bool, Option("--desnow", help="Remove marine snow from video, and with it small bright animals.")]
 Size = Annotated[str | None, Option(metavar="WxH", help="A diffusion model's working size.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist. Inputs are never replaced.")]
 Topic = Annotated[str | None, Option(help="The image topic, for bags that have several.")]

@@ -39,5 +39,11 @@ class Correction:
         return corrected.clip(lowest, highest)
 
     @classmethod
+    def adjustment(cls, brightness: float, saturation: float) -> Correction:
+        """Multiplies every level by `brightness`, and its distance from grey by `saturation`."""
+        matrix = brightness * (saturation * np.eye(3) + (1 - saturation) * np.array([LUMA] * 3))
+        return cls(matrix.astype(np.float32), cls.identity().grid)
+
+    @classmethod
     def identity(cls) -> Correction:
         return cls(np.eye(3, dtype=np.float32), np.array([[[1, 1, 1, 0, 0, 0]]], np.float32))

@@ -1,43 +1,33 @@
 """The fused full-resolution kernels. Each call corrects one band of rows and holds no GIL.
 
-Levels are in the frame's own units. The inner loops are written so that LLVM vectorises them:
-float32 throughout, one flat index, and no branches.
+Levels are in the frame's own units.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import float32, int32, njit
+from numba import float32, int32
 from numpy import ndarray
 
 from p2uie_edge.correction import REACH, SHOULDER, TOE
+from p2uie_edge.jit import inline, kernel
 
 Rgb = tuple[float, float, float]
 _SINGLES: Any = np.array([0, 0.5, 1, REACH, REACH * TOE, REACH * SHOULDER], np.float32)
 ZERO, HALF, ONE, SHARE, LOWEST, HIGHEST = _SINGLES
 STRIDE = 64  # pixels. Each cell is widened by whole strides, which vectorise; the next cell overwrites the excess.
-_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
-_inline = njit(forceinline=True, **_OPTIONS)
 
 
-def _kernel(function: Callable[..., None]) -> Callable[..., None]:
-    try:
-        return njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # nowhere to write a cache, as on a read-only robot: compile at every start
-        return njit(**_OPTIONS)(function)
-
-
-@_inline
+@inline
 def _between(at: int, size: int, cells: int) -> tuple[int, float]:
     """The cell whose centre comes before pixel `at`, and how far it is from there to the next."""
     position = min(max((at + 0.5) * cells / size - 0.5, 0.0), cells - 1.0)
     return int(position), float32(position - int(position))
 
 
-@_inline
+@inline
 def _widen(grid: ndarray, cell: int, width: int, ramps: ndarray) -> None:
     """Fill `ramps` with row `cell` of the grid at full width, then with the steps to the next row."""
     rows, columns, planes = grid.shape
@@ -58,7 +48,7 @@ def _widen(grid: ndarray, cell: int, width: int, ramps: ndarray) -> None:
         start = stop
 
 
-@_inline
+@inline
 def _change(level: float, mixed: float, ramps: ndarray, x: int, c: int, n: int, down: float, white: float) -> float:
     """How far channel `c` of `n` moves."""
     gain = ramps[c, x] + down * ramps[2 * n + c, x]
@@ -67,19 +57,19 @@ def _change(level: float, mixed: float, ramps: ndarray, x: int, c: int, n: int, 
     return min(max(gain * mixed + offset - level, fall), rise)
 
 
-@_inline
+@inline
 def _rows_of(matrix: ndarray) -> tuple[Rgb, Rgb, Rgb]:
     # As scalars they stay in registers; read from the array, they might alias the output.
     m = matrix
     return (m[0, 0], m[0, 1], m[0, 2]), (m[1, 0], m[1, 1], m[1, 2]), (m[2, 0], m[2, 1], m[2, 2])
 
 
-@_inline
+@inline
 def _dot(a: Rgb, b: Rgb) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@_inline
+@inline
 def _changes(pixel: Rgb, mix: tuple[Rgb, Rgb, Rgb], ramps: ndarray, x: int, down: float, white: float) -> Rgb:
     return (
         _change(pixel[0], _dot(mix[0], pixel), ramps, x, 0, 3, down, white),
@@ -88,7 +78,7 @@ def _changes(pixel: Rgb, mix: tuple[Rgb, Rgb, Rgb], ramps: ndarray, x: int, down
     )
 
 
-@_kernel
+@kernel
 def colour(
     source: ndarray, out: ndarray, matrix: ndarray, grid: ndarray, white: float, strength: float, top: int, end: int
 ) -> None:
@@ -116,7 +106,7 @@ def colour(
                 new[x] = spare[x]
 
 
-@_kernel
+@kernel
 def grey(source: ndarray, out: ndarray, grid: ndarray, white: float, strength: float, top: int, end: int) -> None:
     height, width = source.shape
     most, amount = float32(white), float32(strength)
@@ -132,12 +122,12 @@ def grey(source: ndarray, out: ndarray, grid: ndarray, white: float, strength: f
             new[x] = int32(level + amount * _change(level, level, ramps, x, 0, 1, down, most) + HALF)
 
 
-@_inline
+@inline
 def _store(level: float, most: float) -> int:
     return int32(min(max(level + HALF, ZERO), most))
 
 
-@_kernel
+@kernel
 def yuv(
     source: tuple[ndarray, ndarray, ndarray],
     out: tuple[ndarray, ndarray, ndarray],

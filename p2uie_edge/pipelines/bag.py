@@ -36,9 +36,10 @@ class BagOptions:
     stereo: bool = False  # the two topics are left and right
     only_enhanced: bool = False
     bits: int | None = None  # in use in 16-bit images; by default it is found from them
+    tracking: bool = False  # the enhancers give the tracking picture
 
 
-def _new_names(bag: Bag, cameras: list[str]) -> dict[str, list[str]]:
+def _new_names(bag: Bag, cameras: list[str], tracking: bool) -> dict[str, list[str]]:
     """For each source topic, the names of those made from it, which are the node's wherever that is unambiguous."""
     infos = {name for name, kind in bag.types.items() if ros2_type(kind) == INFO}
     parents = Counter(camera.removesuffix("/compressed").rpartition("/")[0] for camera in cameras)
@@ -47,10 +48,11 @@ def _new_names(bag: Bag, cameras: list[str]) -> dict[str, list[str]]:
         base = camera.removesuffix("/compressed")
         parent = base.rpartition("/")[0]
         home = parent if parents[parent] == 1 else base
-        leaf = "video" if ros2_type(bag.types[camera]) == VIDEO else f"image{camera.removeprefix(base)}"
-        names[camera] = [f"{home}/enhanced/{leaf}"]
+        leaf = "video" if ros2_type(bag.types[camera]) == VIDEO else "image"
+        names[camera] = [f"{home}/enhanced/{leaf}{'_tracking' if tracking else ''}{camera.removeprefix(base)}"]
         info = next((name for name in (f"{parent}/camera_info", f"{base}/camera_info") if name in infos), None)
-        if info and (new := f"{home}/enhanced/camera_info") not in names.setdefault(info, []):
+        # A bag that has the other picture has this topic too.
+        if info and (new := f"{home}/enhanced/camera_info") not in (*names.setdefault(info, []), *bag.types):
             names[info].append(new)
     if taken := {new for group in names.values() for new in group} & set(bag.types):
         raise P2uieError(f"{bag.path}: it has {min(taken)} already; enhance the original bag")
@@ -129,7 +131,8 @@ class _Rewriter:
         if options.stereo and len(cameras) != 2:
             raise P2uieError(f"{bag.path}: --stereo takes two different topics, not {cameras[0]} twice")
         self._bag, self._only_enhanced = bag, options.only_enhanced
-        self._names = _new_names(bag, cameras)
+        self._names = _new_names(bag, cameras, options.tracking)
+        self._encoding = "mono8" if options.tracking else ""
         self._cameras: dict[str, CameraTopic] = {}
         shared = BitDepth(options.bits)  # so that an eye in the dark is not scaled apart from the other
         for camera in cameras:
@@ -171,7 +174,9 @@ class _Rewriter:
         for source, result in results:
             topic = source.message.topic
             self.frames[topic.name] += 1
-            yield replace(self._cameras[topic.name].encode(source, result), topic=self._derived_from(topic)[0])
+            yield replace(
+                self._cameras[topic.name].encode(source, result, self._encoding), topic=self._derived_from(topic)[0]
+            )
 
     def notes(self) -> list[str]:
         notes = [f"added {new}" for group in self._names.values() for new in group] + self._rig.notes()

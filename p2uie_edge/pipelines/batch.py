@@ -13,6 +13,7 @@ from itertools import chain, repeat
 from typing import TypeVar
 
 from p2uie_edge.atomic import atomic
+from p2uie_edge.controls import LIMITS
 from p2uie_edge.correction import THUMBNAIL
 from p2uie_edge.correction.survey import Balance, fit_balance
 from p2uie_edge.enhancer import Enhancer
@@ -71,9 +72,11 @@ class Batch:
         before = [frame for frame in self._map_photos(thumbnail, sample) if frame]
         if not before:
             raise P2uieError("--consistent measures its balance on photos, and there are no readable ones")
-        strength, self.enhancer.strength = self.enhancer.strength, 1.0
+        chosen = {name: getattr(self.enhancer, name) for name in LIMITS}  # these apply on top of the balance
+        self.enhancer.strength = self.enhancer.brightness = self.enhancer.saturation = 1.0
         after = [self.enhancer.still(frame) for frame in before]
-        self.enhancer.strength = strength
+        for name, value in chosen.items():
+            setattr(self.enhancer, name, value)
         correction = fit_balance(*([frame.thumbnail(64, 64) for frame in frames] for frames in (before, after)))
         return Balance(correction, depth.bits)
 
@@ -146,7 +149,9 @@ class Batch:
 
         if self.compare or self._balance:
             raise P2uieError(f"{job.source}: --compare, --consistent and --balance are for photos and videos")
-        options = BagOptions(self.topics, self.stereo, self.only_enhanced, self.bits)
+        options = BagOptions(
+            self.topics, self.stereo, self.only_enhanced, self.bits, self.enhancer.purpose == "tracking"
+        )
         return enhance_bag(job.source, job.output, self._enhancers().__next__, options, progress)
 
     def _enhancers(self) -> Iterator[Enhancer]:

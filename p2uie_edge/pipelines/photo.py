@@ -46,6 +46,11 @@ def enhance_photo(
         enhanced = photo.frame
     else:
         enhanced = enhance(replace(photo.frame, disposable=not compare and photo.no_data is None))
+        if photo.frame.pixels.ndim > enhanced.pixels.ndim:  # the tracking picture of a colour photo
+            if compare or photo.no_data is not None:
+                enhanced = enhanced.in_colour()
+            elif header.icc:  # a colour profile does not fit grey pixels
+                photo = replace(photo, header=replace(header.portable(), icc=b""))
         if photo.no_data is not None:
             _avoid_no_data(photo.frame.pixels, enhanced.pixels, photo.no_data)
     result = _comparison(photo, enhanced, bits) if compare else replace(photo, frame=enhanced)

@@ -84,9 +84,9 @@ def _output_name(source: Path, mark: str = "") -> str:
     return stem + ending
 
 
-def default_output(source: Path) -> Path:
+def default_output(source: Path, ending: str) -> Path:
     source = real_path(source) if os.path.isdir(source) else _without_dots(source.parent) / source.name
-    return source.parent / _output_name(source, "_enhanced")
+    return source.parent / _output_name(source, ending)
 
 
 def _without_dots(path: Path) -> Path:
@@ -185,15 +185,16 @@ def make_plan(
     overwrite: bool,
     into_folder: bool = False,
     also_read: Sequence[Path] = (),
+    ending: str = "_enhanced",
 ) -> Plan:
     """`output` names a file when there is one input file and it has an extension; otherwise a folder."""
     output = output and _without_dots(output)
     into_folder = bool(output and _is_destination_folder(output, inputs, into_folder))
-    first = output or default_output(inputs[0])
+    first = output or default_output(inputs[0], ending)
     plan = Plan(first if into_folder or _is_folder(inputs[0]) else first.parent, bool(output and not into_folder))
     pairs: list[tuple[Path, Path]] = []
     for source in dict.fromkeys(inputs):
-        target = output or default_output(source)
+        target = output or default_output(source, ending)
         if _is_folder(source):
             mirror = target / real_path(source).name if output and len(inputs) > 1 else target
             pairs += _mirror(source, mirror, target, plan)

@@ -39,6 +39,8 @@ class Settings:
     strength: float
     bits: int | None
     compare: bool
+    brightness: float
+    saturation: float
 
 
 @dataclass

@@ -98,15 +98,15 @@ class CameraTopic:
                     if position % step == 0:
                         yield position, frame
 
-    def encode(self, source: CameraFrame, result: Any) -> Message:
-        """The message of `source`, showing the frame `result`."""
+    def encode(self, source: CameraFrame, result: Any, encoding: str = "") -> Message:
+        """The message of `source`, showing the frame `result`. An image keeps its encoding unless given another."""
         message, old = source.message, source.fields
         if isinstance(source.decoded, ros_images.Picture):
             picture = source.decoded.showing(result)
             if ros2_type(message.topic.type) == IMAGE:
-                fields = ros_images.raw_fields(picture)
+                fields = ros_images.raw_fields(picture, encoding)
             else:
-                fields = ros_images.compressed_fields(picture, quality=JPEG_QUALITY)
+                fields = ros_images.compressed_fields(picture, encoding, JPEG_QUALITY)
         else:
             from p2uie_edge.io.bags.video import VideoEncoder
 

@@ -41,7 +41,12 @@ def through_rgb(frame: av.VideoFrame, enhance: Callable[[Packed], Packed]) -> li
             rgb, headroom[rows] = hlg.to_sdr(rgb, bt2020)
         before[rows] = rgb * _WHITE + 0.5
 
-    after = enhance(Packed(before, rgb=True, bits=16, mask=visible)).pixels
+    result = enhance(Packed(before, rgb=True, bits=16, mask=visible))
+    if result.pixels.ndim == 2:  # the tracking picture, whose levels stand for no light
+        return yuv.in_grey(
+            np.rint(black[0] + result.pixels * (encode[0].sum() / _WHITE)).astype(planes[0].dtype)
+        ).visible()
+    after = result.pixels
 
     change = np.empty(codes.shape, np.float32)
     for rows in strips:

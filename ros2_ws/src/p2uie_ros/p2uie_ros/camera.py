@@ -29,14 +29,14 @@ def _message(kind: Any, source: Any, fields: dict[str, Any]) -> Any:
     return message
 
 
-def _info_topic(node: Any, name: str, image: str) -> str:
-    """`name` if it is remapped, or else camera_info beside the image's topic, wherever that was remapped to."""
+def _remapped(node: Any, name: str, default: str) -> str:
+    """Where `name` was remapped to, or else `default`, so that a topic follows the image that it goes with."""
     resolved = node.resolve_topic_name(name)
-    return (
-        resolved
-        if resolved != node.resolve_topic_name(name, only_expand=True)
-        else image.rpartition("/")[0] + "/camera_info"
-    )
+    return resolved if resolved != node.resolve_topic_name(name, only_expand=True) else default
+
+
+def _info_topic(node: Any, name: str, image: str) -> str:
+    return _remapped(node, name, image.rpartition("/")[0] + "/camera_info")
 
 
 class ImageOutput:
@@ -69,12 +69,16 @@ class Camera:
         self.topic = image.removesuffix("/compressed")
         info_in = _info_topic(node, f"{prefix}camera_info", self.topic)
         info_out = _info_topic(node, f"{prefix}enhanced/camera_info", enhanced)
-        if self.topic == enhanced or info_in == info_out:
+        tracking = _remapped(node, f"{prefix}enhanced/image_tracking", f"{enhanced}_tracking")
+        if tracking == enhanced:
+            raise P2uieError(f"{enhanced} would carry both pictures: give the tracking picture a topic of its own")
+        if self.topic in (enhanced, tracking) or info_in == info_out:
             raise P2uieError(
                 f"{enhanced} would feed back into the input: give it a namespace of its own, as in enhanced/image"
             )
         depth = 100 if lossless else 5
         self.enhanced = ImageOutput(node, enhanced, depth, settings["output_encoding"], settings["jpeg_quality"])
+        self.tracking = ImageOutput(node, tracking, depth, "mono8", settings["jpeg_quality"])
         # Kept for late subscribers, since some drivers send their calibration only once.
         latched = QoSProfile(depth=2 * depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._info_out = node.create_publisher(CameraInfo, info_out, latched, qos_overriding_options=_OVERRIDES)
@@ -87,7 +91,7 @@ class Camera:
 
     @property
     def has_subscribers(self) -> bool:
-        return self.enhanced.has_subscribers
+        return self.enhanced.has_subscribers or self.tracking.has_subscribers
 
     def update_subscriptions(self, wanted: bool) -> None:
         transport, images = self._settings["transport"], wanted and not self._settings["source"]

@@ -19,6 +19,11 @@ WINDOW = 300  # frames behind each percentile
 _RATES = {"input_hz": "received", "output_hz": "published", "model_hz": "model"}
 
 
+def _passing_through(failsafe: FailsafeEnhancer, what: str) -> tuple[Any, Any]:
+    severity = DiagnosticStatus.ERROR if failsafe.load_finished.is_set() else DiagnosticStatus.WARN
+    return severity, failsafe.problem and f"passing {what} through: {failsafe.problem}"
+
+
 class Health:
     def __init__(self, topics: list[str], pairer: Pairer[Any] | None) -> None:
         self.counts: Counter[str] = Counter()
@@ -38,7 +43,13 @@ class Health:
         return f"the cameras are not synchronised ({apart}; see pair_tolerance): pairing each frame with its nearest"
 
     def status(
-        self, name: str, failsafe: FailsafeEnhancer, settings: dict[str, Any], dropped: int, listening: bool
+        self,
+        name: str,
+        failsafe: FailsafeEnhancer,
+        tracking: FailsafeEnhancer,
+        settings: dict[str, Any],
+        dropped: int,
+        listening: bool,
     ) -> Any:
         now, counts = time.monotonic(), self.counts.copy()
         counts["dropped"] += dropped
@@ -46,9 +57,9 @@ class Health:
         recent, seconds = counts - self._last_counts, now - self._last_report
         self._last_report, self._last_counts = now, counts
         silent = [topic for topic, last in zip(self._topics, self._last_frame, strict=True) if now - last > SILENT]
-        severity = DiagnosticStatus.ERROR if failsafe.load_finished.is_set() else DiagnosticStatus.WARN
         findings = [
-            (severity, failsafe.problem and f"passing frames through: {failsafe.problem}"),
+            _passing_through(failsafe, "frames"),
+            _passing_through(tracking, "frames for tracking"),
             (DiagnosticStatus.WARN, listening and silent and f"silent camera: no frames on {', '.join(silent)}"),
             (DiagnosticStatus.WARN, recent["bad"] and f"skipping bad frames: {self.bad_frame}"),
             (DiagnosticStatus.WARN, recent["dropped"] > recent["published"] / 10 and "dropping frames"),

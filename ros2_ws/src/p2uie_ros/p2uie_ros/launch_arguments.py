@@ -14,7 +14,12 @@ import yaml
 
 from p2uie_ros.parameters import SETTINGS
 
-_TOPICS = {"image": "image_raw", "camera_info": "camera_info", "output": "enhanced/image"}
+_TOPICS = {
+    "image": "image_raw",
+    "camera_info": "camera_info",
+    "output": "enhanced/image",
+    "tracking_output": "enhanced/image_tracking",
+}
 _PARAMETERS = {name: setting for name, setting in SETTINGS.items() if name != "stereo"}
 
 

@@ -32,7 +32,7 @@ from p2uie_edge.io.video.pixels import as_bgr
 from p2uie_edge.pairing import Pair, Pairer
 from p2uie_edge.threads import Mailbox
 from p2uie_ros import parameters
-from p2uie_ros.camera import Camera
+from p2uie_ros.camera import Camera, ImageOutput
 from p2uie_ros.diagnostics import Health
 
 GRAPH_POLL = 0.1  # seconds; Humble has no event for a publisher or subscriber appearing
@@ -95,7 +95,7 @@ class EnhanceNode(Node):
         background = settings["render"] == "guided" and not settings["lossless"]
         load = partial(
             Enhancer, settings["model"], settings["backend"], render=settings["render"], background=background,
-            threads=settings["threads"] or None, build=settings["build"],
+            threads=settings["threads"] or None, build=settings["build"], desnow=settings["desnow"],
         )  # fmt: skip
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time stands still until a bag plays
@@ -103,7 +103,9 @@ class EnhanceNode(Node):
         self.create_timer(GRAPH_POLL, self._release_overdue, clock=steady)
         self.create_timer(1.0, self._report, clock=steady)
         self._update_subscriptions()
-        self.failsafe = FailsafeEnhancer(load, stereo=settings["stereo"])
+        self.viewing = FailsafeEnhancer(load, stereo=settings["stereo"])
+        load_tracking = partial(Enhancer, purpose="tracking", threads=settings["threads"] or None)
+        self.tracking = FailsafeEnhancer(load_tracking, stereo=settings["stereo"])
         self._threads = [threading.Thread(target=self._work)]
         if self._source:
             self._threads.append(threading.Thread(target=self._read_source, args=[self._source]))
@@ -154,8 +156,9 @@ class EnhanceNode(Node):
                 self._mailbox.put(_Job(messages, pair.time))
 
     def _work(self) -> None:
-        while self.settings["lossless"] and not self.failsafe.load_finished.wait(0.1) and not self._mailbox.closed:
-            pass
+        for failsafe in self.viewing, self.tracking:
+            while self.settings["lossless"] and not failsafe.load_finished.wait(0.1) and not self._mailbox.closed:
+                pass
         while (job := self._mailbox.get()) and not self._mailbox.closed:
             try:
                 if self._has_subscribers:
@@ -170,24 +173,31 @@ class EnhanceNode(Node):
     def _process(self, job: _Job) -> None:
         started, health = time.perf_counter(), self._health
         decoded = ros_images.with_bits([_decode(message) for message in job.messages.values()], self._depth)
-        self._publish_enhanced(job, dict(zip(job.messages, decoded, strict=True)))
+        pictures = dict(zip(job.messages, decoded, strict=True))
+        self.viewing.controls = {name: self.settings[name] for name in parameters.CONTROLS}
+        # The colour picture comes last, since it is corrected in place.
+        self._publish(job, pictures, self.tracking, [camera.tracking for camera in self._cameras])
+        self._publish(job, pictures, self.viewing, [camera.enhanced for camera in self._cameras])
         health.counts["published"] += len(job.messages)
         health.processing.append(time.perf_counter() - started)
         if stamp := ros_images.seconds(job.messages[min(job.messages)].header):
             health.latency.append(self.get_clock().now().nanoseconds * 1e-9 - stamp)
 
-    def _publish_enhanced(self, job: _Job, pictures: dict[int, ros_images.Picture]) -> None:
-        """It corrects the pictures in place, so nothing may read them afterwards."""
-        self.failsafe.enabled, self.failsafe.strength = self.settings["enabled"], self.settings["strength"]
+    def _publish(
+        self, job: _Job, pictures: dict[int, ros_images.Picture], failsafe: FailsafeEnhancer, outputs: list[ImageOutput]
+    ) -> None:
+        if not any(output.has_subscribers for output in outputs):
+            return
+        failsafe.enabled = self.settings["enabled"]
         frames = {eye: replace(picture.frame, disposable=True) for eye, picture in pictures.items()}
-        results = self.failsafe([frames.get(eye) for eye in range(len(self._cameras))], job.time)
+        results = failsafe([frames.get(eye) for eye in range(len(outputs))], job.time)
         for eye, picture in pictures.items():
-            self._cameras[eye].enhanced.publish(job.messages[eye], picture.showing(results[eye]))
+            outputs[eye].publish(job.messages[eye], picture.showing(results[eye]))
 
     def _report(self) -> None:
         dropped = self._mailbox.dropped * len(self._cameras)
         status = self._health.status(
-            self.get_fully_qualified_name(), self.failsafe, self.settings, dropped, self._listening
+            self.get_fully_qualified_name(), self.viewing, self.tracking, self.settings, dropped, self._listening
         )
         self._diagnostics.publish(
             DiagnosticArray(header=Header(stamp=self.get_clock().now().to_msg()), status=[status])
@@ -224,7 +234,7 @@ def main() -> None:
         sys.exit(f"enhance_node: {error}")
     executor = SingleThreadedExecutor()
     executor.add_node(node)
-    with node.failsafe:
+    with node.viewing, node.tracking:
         try:
             while not stopping.is_set():
                 executor.spin_once(GRAPH_POLL)

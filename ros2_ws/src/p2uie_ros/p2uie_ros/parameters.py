@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-ADJUSTABLE = ("strength", "enabled")  # while the node runs
+CONTROLS = ("strength", "brightness", "saturation", "desnow")  # of the colour picture
+ADJUSTABLE = (*CONTROLS, "enabled")  # while the node runs
 ENCODINGS = tuple(f"{order}{bits}" for order in ("rgb", "bgr", "rgba", "bgra", "mono") for bits in (8, 16))
 
 
@@ -29,6 +30,9 @@ SETTINGS = {
     "model": Setting("lite", "lite, paper, or the folder of a bundle or checkpoint"),
     "backend": Setting("auto", "what runs the network", choices=("auto", "onnx", "tensorrt", "torch")),
     "strength": Setting(1.0, "0 changes nothing; can be set while running", (0.0, 1.0)),
+    "brightness": Setting(1.0, "a factor on the colour picture; can be set while running", (0.25, 4.0)),
+    "saturation": Setting(1.0, "a factor on its colours; can be set while running", (0.0, 2.0)),
+    "desnow": Setting(False, "remove marine snow from it, and small bright animals; can be set while running"),
     "enabled": Setting(True, "false passes frames through; can be set while running"),
     "render": Setting(
         "guided", "direct is a diffusion model's own pixels, at its own rate", choices=("guided", "direct")

@@ -1,0 +1,129 @@
+"""A running average of the scene, which follows the camera and leaves out what does not stay put.
+
+Marine snow and caustics only ever add light. So a pixel that is suddenly brighter than its past is ignored, and one
+that is suddenly darker is believed at once.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from p2uie_edge.temporal import kernels
+from p2uie_edge.temporal.images import MAD_TO_SIGMA, Pyramid, blur, dilate, enlarge, halve, median, widen
+from p2uie_edge.temporal.motion import MotionEstimator, warp
+
+
+class Limits(NamedTuple):
+    """How a pixel is judged. The first three are in standard deviations of the noise, after a slight blur."""
+
+    speck_from: float = 1.33  # brighter than its past by this, it starts to count as a speck
+    darker_from: float = 2.2  # darker by this, its past starts to be dropped
+    softness: float = 1.0  # both are certain this much further on
+    longest: float = 14.0  # frames in the average
+    drift: float = 0.12  # half-size pixels of misalignment a frame. It shortens the average on strong edges.
+    gentle: float = 12.0  # a squared slope, over the noise's variance, up to which the average is not shortened
+    patience: float = 1.0  # how much of a pixel's count survives one frame under a speck
+
+
+LIMITS = Limits()
+SPECK_SECONDS = 0.14  # under a bright spot the count decays this fast, so that one which stays is let in
+MISALIGNMENT = 0.3  # half-size pixels, within which a change on an edge is no surprise
+LEAST_NOISE = 0.15  # levels; rounding to 8 bits leaves this much at half size
+NOISE_RANGE = 2.5  # a cell that changes more than this times the median cell holds a mover, not noise
+MOVER = 6.0  # times the median cell's evidence, from which a cell's history is dropped
+LAMP_STEP = 0.12  # of the level. A larger change of light from one frame to the next is a lamp switching.
+CUT = 0.2  # correlation. Below it the frame shows something else, unless it shows only noise.
+
+
+def spatial_noise(image: np.ndarray) -> np.ndarray:
+    """Each cell's noise, from one half-size image. Fine texture counts too, so it errs on the high side."""
+    fine = cv2.absdiff(image, cv2.blur(image, (3, 3)))
+    return _cell_medians(fine[2::4, 2::4]) * np.float32(MAD_TO_SIGMA / (8 / 9) ** 0.5)
+
+
+def _cell_medians(eighth: np.ndarray, sigma: float = 1.3) -> np.ndarray:
+    return blur(halve(cv2.medianBlur(np.ascontiguousarray(eighth), 5)), sigma)
+
+
+class History:
+    """It starts as one frame. Its maps are at half the working size, or have one value for each cell."""
+
+    def __init__(self, first: Pyramid, size: tuple[int, int]) -> None:
+        self.size, self._motion = size, MotionEstimator(first.full.shape, size)
+        self._interval: float | None = None
+        self._restart(first)
+
+    def _restart(self, now: Pyramid) -> None:
+        self.image = now
+        self.count = np.ones_like(now.half)  # how many frames each pixel is the average of
+        self.specks = np.zeros_like(now.half)  # from 0 to 1: what was left out of the last frame
+        self.noise = np.maximum(spatial_noise(now.half), LEAST_NOISE)  # of one frame at half size, for each cell
+        self._motion.reset()
+
+    def update(self, now: Pyramid, interval: float) -> None:
+        """Adds a frame that came `interval` seconds after the last."""
+        # Stamps that are taken on arrival jitter, so only a plain change of pace, as after lost frames, is believed.
+        pace = interval / (self._interval or interval)
+        self._interval = interval
+        flow = self._motion.estimate(now, self.image, 1.0 if 0.6 < pace < 1.6 else pace)
+        past = warp(self.image.full, flow.cells)
+        past_half = halve(past)
+        change = now.half - past_half
+        light, noise, unexplained = self._light_and_noise(change)
+        if flow.correlation < CUT and median(noise) > 2 * median(spatial_noise(now.half)) + LEAST_NOISE:
+            return self._restart(now)
+        surprises, steepness = kernels.surprise(
+            change, past_half, widen(light, change), widen(noise, change), MISALIGNMENT
+        )
+        surprises = blur(surprises, 0.6)
+        width, height = self.size
+        self.count[height // 2 :] = self.count[:, width // 2 :] = 0  # padding is no history
+        self.count, self.noise = warp(self.count, flow.cells, repeat_edges=False), noise
+        trust = self._trust(now, light, unexplained)
+        trust[flow.overlay] = 0
+        if trust.mean() < 0.4:
+            return self._restart(now)
+        trust = widen(trust, change)
+        limits = LIMITS._replace(patience=math.exp(-interval / SPECK_SECONDS))
+        shares, self.specks = kernels.weigh(
+            self.count, surprises, dilate(surprises), dilate(steepness), trust, tuple(map(np.float32, limits))
+        )
+        kernels.blend(past, now.full, widen(light, past), shares)
+        self.image = Pyramid.of(past)
+
+    @staticmethod
+    def _light_and_noise(change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each cell's change of light and its noise, and the rest of the change at quarter size.
+
+        The lamps move with the camera, so the light in the history is always replaced by the present's.
+        """
+        samples = change[2::4, 2::4]
+        light = _cell_medians(samples)
+        noise = _cell_medians(np.abs(samples - enlarge(light, samples))) * np.float32(MAD_TO_SIGMA) + LEAST_NOISE
+        noise = np.minimum(noise, NOISE_RANGE * median(noise))
+        # The median leans toward the specks. A mean of the changes that lie near it does not.
+        rest = halve(change)
+        rest -= enlarge(light, rest)
+        weights = 1 / np.square(1 + np.square(rest / enlarge(1.6 * noise, rest)))
+        light += blur(halve(halve(weights * rest)), 1.3) / (blur(halve(halve(weights)), 1.3) + 0.01)
+        return light, noise, rest
+
+    def _trust(self, now: Pyramid, light: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """For each cell, from 1 down to 0 where something moves on its own or a lamp has switched."""
+        level = _cell_medians(now.eighth, 0.7)
+        # A speck is only ever brighter than its surroundings. A mover has dark parts, which arrive and leave.
+        depth = enlarge(level, change) - now.quarter
+        arrived, left = np.minimum(-change, depth), np.minimum(change, depth + change)
+        # Where one has left, what shows was nearby before. A speck that covers something dark is brighter than that.
+        nearby = cv2.dilate(now.quarter - change, np.ones((7, 7), np.uint8))
+        left[now.quarter > nearby + 2 * median(self.noise)] = 0
+        moved = np.maximum(np.maximum(arrived, left), 0)
+        moved[halve(self.count) < 0.5] = 0
+        evidence = blur(halve(halve(np.square(moved))), 0.7) / np.square(self.noise)
+        movers = evidence / (MOVER * max(median(evidence), 0.2))
+        lamps = np.abs(light) / (LAMP_STEP * (level + 20))
+        return np.square((2 - dilate(np.maximum(movers, lamps))).clip(0, 1))

@@ -1,0 +1,129 @@
+"""Optical flow that holds in noise, snow and caustics, where a patch by itself has too little to go on.
+
+The flow is a quadratic surface, which is how a flat sea bed moves, plus a smooth local part for relief and near
+objects. Both start from the last frame's, and are refined from coarse to fine by robust Lucas-Kanade steps.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from p2uie_edge.temporal import CELL, kernels
+from p2uie_edge.temporal.images import Pyramid, background, dilate, enlarge, halve, median, robust_sigma, widen
+
+DETAIL_LIMIT = 3.0  # standard deviations. Detail is clipped here, so that specks and text do not outvote the sea bed.
+OUTLIER = 3.0  # standard deviations of the residual
+LEAST_NOISE = 0.05  # levels
+MOST_VOTE = 3.0  # the most that one cell counts toward the surface, over what the median cell does
+# The priors are precisions, in 1 / pixels².
+SURFACE_INERTIA = np.tile([0.3, 3, 3, 30, 30, 30], 2)  # of the terms 1, x, y, x², xy, y², toward the last frame's
+STIFFNESS = 30.0  # of the local part, toward its neighbours
+INERTIA = 5.0  # of the local part, toward the last frame's
+PERSISTENCE = 0.8  # how much of the last frame's local part is expected again
+OVERLAY = 0.25  # of the detail's limit: the least mismatch that marks a cell as fixed to the camera
+MOST_STEPS = 3  # on one level of the pyramid
+SETTLED = 0.12  # of a level's pixel: after a smaller step, the level is done
+SWEEPS = 8
+EDGE = 6  # pixels. A cell whose source is nearer than this to the image's edge has no say.
+
+
+class Flow(NamedTuple):
+    cells: np.ndarray  # (2, rows, columns): from each cell to its place in the past, in pixels across and down
+    correlation: float  # of the two images' detail once they are aligned
+    overlay: np.ndarray  # (rows, columns) bool: cells that hold burnt-in text, or a part of the vehicle
+
+
+def warp(image: np.ndarray, flow: np.ndarray, repeat_edges: bool = True) -> np.ndarray:
+    """Moves an image of the past, from any level of the pyramid, to the present."""
+    dx, dy = flow * np.float32(len(image) / (CELL * flow.shape[1]))
+    return kernels.warp(image, widen(dx, image), widen(dy, image), repeat_edges)
+
+
+def _detail(image: Pyramid) -> np.ndarray:
+    """Without the light, which moves with the lamps and not with the scene."""
+    return image.half - enlarge(background(image.eighth, 1), image.half)
+
+
+def _levels(detail: np.ndarray, limit: float) -> list[np.ndarray]:
+    clipped = detail.clip(-limit, limit)
+    return [halve(quarter := halve(clipped)), quarter, clipped]
+
+
+def _overlay(new: np.ndarray, old: np.ndarray, aligned: np.ndarray, limit: float) -> np.ndarray:
+    """Cells of strong detail that stay put while the scene moves. The images are at quarter size."""
+    staying, moving = (halve(halve(np.square(new - other))) for other in (old, aligned))
+    return dilate(np.uint8(moving > 4 * staying + (OVERLAY * limit) ** 2)) > 0
+
+
+class MotionEstimator:
+    def __init__(self, shape: tuple[int, ...], size: tuple[int, int]) -> None:
+        """`shape` is the working image's, and `size` the width and height of its part that is not padding."""
+        rows, columns = shape[0] // CELL, shape[1] // CELL
+        x, y = np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows))
+        self._basis = np.array([np.ones_like(x), x, y, x * x, x * y, y * y], np.float32).reshape(6, -1)
+        self._products = (self._basis[:, None] * self._basis).reshape(36, -1)
+        self._reach = np.reshape(size, (2, 1, 1)).astype(np.float32) / 2
+        self._centres = (np.indices((rows, columns), np.float32)[::-1] + 0.5) * CELL - self._reach
+        self._surface: np.ndarray | None = None  # (2, 6): the weights of the basis, across and down
+        self._local = np.zeros((2, rows, columns), np.float32)
+
+    def reset(self) -> None:
+        """The last frame's motion says nothing about the next."""
+        self._surface = None
+        self._local = np.zeros_like(self._local)
+
+    def estimate(self, now: Pyramid, past: Pyramid, pace: float = 1.0) -> Flow:
+        """`pace` is this frame's interval over the last one's."""
+        past_detail = _detail(past)
+        limit = DETAIL_LIMIT * max(robust_sigma(past_detail), LEAST_NOISE)
+        news, olds = _levels(_detail(now), limit), _levels(past_detail, limit)
+        if self._surface is None:
+            expected = np.zeros((2, 6), np.float32)
+            expected[:, 0] = 4 * np.nan_to_num(cv2.phaseCorrelate(news[1], olds[1])[0])
+        else:
+            expected = self._surface * np.float32(pace)
+        surface, local = expected, self._local * np.float32(PERSISTENCE * pace)
+        expected_local, overlay = local, np.zeros(local.shape[1:], bool)
+        for new, old in zip(news, olds, strict=True):
+            for _ in range(MOST_STEPS):
+                flow = self._on_cells(surface) + local
+                aligned = warp(old, flow)
+                if new is news[1]:
+                    overlay = _overlay(new, old, aligned, limit)
+                terms = self._terms(new, aligned, flow, overlay)
+                step = self._surface_step(terms, surface - expected)
+                surface, (dx, dy) = surface + step, self._on_cells(step)
+                if new is not news[0]:  # the coarsest level has only four pixels in a cell
+                    terms[3:5] -= terms[0:2] * dx + terms[1:3] * dy
+                    local = kernels.relax(terms, local, expected_local, STIFFNESS, INERTIA, SWEEPS)
+                if median(np.hypot(dx, dy)) < SETTLED * CELL * len(dx) / len(new):
+                    break
+        self._surface, self._local = surface, local
+        energies = cv2.norm(new) * cv2.norm(aligned) + 1e-6
+        return Flow(self._on_cells(surface) + local, float(np.einsum("ij,ij", new, aligned)) / energies, overlay)
+
+    def _on_cells(self, surface: np.ndarray) -> np.ndarray:
+        return (surface @ self._basis).reshape(self._local.shape)
+
+    def _terms(self, new: np.ndarray, aligned: np.ndarray, flow: np.ndarray, ignored: np.ndarray) -> np.ndarray:
+        """Each cell's normal equations for a step in working pixels, weighted by how well the cell matches."""
+        cell = len(new) // flow.shape[1]
+        sigma = max(robust_sigma(new - aligned), LEAST_NOISE)
+        sums = kernels.lucas_kanade_terms(new, aligned, cell, OUTLIER * sigma)
+        inside = np.abs(self._centres + flow) < self._reach - EDGE
+        weights = np.where(inside[0] & inside[1] & ~ignored, cell / CELL / (sums[5] / cell**2 + 0.3 * sigma**2), 0)
+        terms = sums[:5] * weights
+        terms[:3] *= cell / CELL
+        return terms
+
+    def _surface_step(self, terms: np.ndarray, from_expected: np.ndarray) -> np.ndarray:
+        texture = terms[0] + terms[2]
+        most = MOST_VOTE * median(texture) + 1e-6
+        votes = (terms * (most / (most + texture))).reshape(5, -1)
+        blocks = (votes[:3] @ self._products.T).reshape(3, 6, 6)
+        normal = blocks[[[0, 1], [1, 2]]].transpose(0, 2, 1, 3).reshape(12, 12) + np.diag(SURFACE_INERTIA)
+        right = (votes[3:] @ self._basis.T).ravel() - SURFACE_INERTIA * from_expected.ravel()
+        return np.linalg.solve(normal, right).reshape(2, 6).astype(np.float32)
