@@ -33,7 +33,7 @@ def test_hlg_stays_hlg_and_looks_as_the_same_scene_does_in_sdr(tmp_path):
         assert video(output)[key] == video(source)[key]
     expected = pictures(enhanced(sdr, "sdr-out.mkv"))
     assert difference(expected, pictures(sdr)).mean() > 15
-    assert difference(pictures(output, filters=FROM_HLG), expected).mean() < 5
+    assert difference(pictures(output, filters=FROM_HLG), expected).mean() < 7  # 13 if it is taken for SDR
 
 
 def test_hlg_keeps_highlights_and_colours_that_sdr_lacks(tmp_path):

@@ -173,3 +173,9 @@ def test_mp4_under_a_makers_extension(tmp_path, name):
     assert enhance(source, output=None) == 0
     (output,) = tmp_path.glob("*_enhanced.mp4")
     assert len(times(output)) == 3
+
+
+def test_frames_past_the_limit_are_refused(tmp_path, capsys):
+    ffmpeg("-f", "lavfi", "-i", "color=s=8400x8200", "-frames:v", 1, "-c:v", "mjpeg", tmp_path / "a.avi")
+    assert not enhanced(tmp_path / "a.avi", code=1).exists()
+    assert "limit of 67 megapixels; convert it with: ffmpeg" in capsys.readouterr().err

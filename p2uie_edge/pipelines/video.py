@@ -12,14 +12,12 @@ import av
 from av.container import OutputContainer
 from av.stream import Disposition
 
-from p2uie_edge.io.files import suffix
-from p2uie_edge.io.video import CONTAINERS
 from p2uie_edge.io.video.losses import losses
 from p2uie_edge.io.video.pixels import as_yuv, blank, fill, planes_of
 from p2uie_edge.io.video.reader import Camera, Timed, VideoReader, first_frame
 from p2uie_edge.io.video.rgb import needs_rgb, through_rgb
 from p2uie_edge.io.video.tags import lasting_tags
-from p2uie_edge.io.video.tracks import Tracks
+from p2uie_edge.io.video.tracks import Tracks, open_output
 from p2uie_edge.io.video.writer import VideoWriter
 from p2uie_edge.pipelines.compare import side_by_side
 from p2uie_edge.pipelines.outcome import Outcome, Progress
@@ -27,7 +25,6 @@ from p2uie_edge.threads import prefetch
 
 Enhance = Callable[[Any, float], Any]  # a Yuv or Packed frame and its time in seconds, to a frame of the same layout
 _ORIENTATIONS = {90: 8, 180: 3, 270: 6}  # degrees anticlockwise, as EXIF codes
-_STANDARD_MP4_TAGS = "creation_time", "location", "title", "artist", "comment", "date", "copyright", "timecode"
 
 
 def _beside(frame: av.VideoFrame, planes: list[Any], rotation: int) -> av.VideoFrame:
@@ -45,20 +42,6 @@ def enhanced(timed: Timed, enhance: Enhance, compare: bool, rotation: int = 0) -
     else:
         planes = enhance(as_yuv(frame), seconds).visible()
     return replace(timed, frame=_beside(frame, planes, rotation) if compare else fill(frame, planes))
-
-
-def _open_output(path: Path, tags: dict[str, str]) -> OutputContainer:
-    kind = CONTAINERS[suffix(path)]
-    options = {"mpegts_copyts": "1"} if kind == "mpegts" else {}
-    if kind in ("mp4", "mov"):
-        # FFmpeg counts the boxes for 360 and stereo video as unofficial.
-        options = {"movflags": "+faststart", "movie_timescale": "90000", "strict": "unofficial"}
-        # Makers' own keys, such as an iPhone's location, have no standard box.
-        if any(not key.lower().startswith(_STANDARD_MP4_TAGS) for key in tags):
-            options["movflags"] += "+use_metadata_tags"
-    container = av.open(str(path.absolute()), "w", kind, container_options=options)
-    container.metadata.update(tags)
-    return container
 
 
 def _add_camera(container: OutputContainer, camera: Camera, first: av.VideoFrame, compare: bool) -> VideoWriter:
@@ -96,7 +79,7 @@ def enhance_video(
                     item = enhanced(item, enhancers[item.track], compare, firsts[item.track].rotation)
                 yield item
 
-        with _open_output(output, lasting_tags(reader.container.metadata, same_geometry=not compare)) as container:
+        with open_output(output, lasting_tags(reader.container.metadata, same_geometry=not compare)) as container:
             container.set_chapters(reader.container.chapters())
             writers, tracks = dict[int, VideoWriter](), Tracks(source, container)
             # The first camera leads, since it is the track that players show.

@@ -110,7 +110,7 @@ def _file_losses(source: VideoReader, output: InputContainer, values_kept: set[s
     yield from _tag_losses(source.container.metadata, output.metadata, values_kept)
     if len(source.container.chapters()) > len(output.chapters()):
         yield "chapters"
-    tags = [value.encode() for value in _tag_values(source.container) if value]
+    tags = [value.encode(errors="replace") for value in _tag_values(source.container) if value]
     boxes = [box.name for box in source.structure.extra_boxes if not any(_is_tag(box, tag) for tag in tags)]
     if boxes:
         yield f"the maker's own metadata ({', '.join(dict.fromkeys(boxes))})"
@@ -118,33 +118,36 @@ def _file_losses(source: VideoReader, output: InputContainer, values_kept: set[s
         yield f"{source.structure.appended:,} bytes appended to the file"
 
 
+def _is_ambisonic(stream: Stream) -> bool:
+    return isinstance(stream, av.AudioStream) and "ambisonic" in stream.codec_context.layout.name
+
+
 def losses(source: VideoReader, first_frames: dict[int, av.VideoFrame], output: Path) -> list[str]:
     """`source` has been read to its end. `first_frames` has that of each track that was enhanced."""
-    notes = []
+    notes, kind = [], CONTAINERS[suffix(output)]
     with open_video(output) as written:
-        kind, unmatched, values_kept = CONTAINERS[suffix(output)], list(written.streams), _tag_values(written)
+        unmatched, values_kept = list(written.streams), _tag_values(written)
         for stream in sorted(source.container.streams, key=lambda stream: stream.index not in first_frames):
             label, before = _label(stream), first_frames.get(stream.index)
             if before is None and stream.index in source.cameras:
                 notes.append(f"{label} has no frame that can be decoded, so it was left out")
                 continue
-            twin = _counterpart(stream, before is not None, unmatched)
-            if twin is None:
+            copy = _counterpart(stream, before is not None, unmatched)
+            if copy is None:
                 # A timecode or a list of chapters is a track in MP4, and no track in other containers.
                 if stream.metadata.get("timecode") not in values_kept and not is_chapter_track(stream):
                     notes.append(f"{kind} cannot hold {label}, so it was left out")
                 continue
-            unmatched.remove(twin)
-            lost = list(_tag_losses(stream.metadata, twin.metadata, values_kept))
-            if before is not None and (after := first_frame(output, twin.index)):
+            unmatched.remove(copy)
+            lost = list(_tag_losses(stream.metadata, copy.metadata, values_kept))
+            if before is not None and (after := first_frame(output, copy.index)):
                 lost += _picture_losses(source.cameras[stream.index], before, after)
             elif stream.type == "video" and not is_cover_art(stream):
                 notes.append(f"{label} is not a camera's picture, so it was copied as it is")
-            elif isinstance(stream, av.AudioStream) and isinstance(twin, av.AudioStream) and stream.codec_context:
-                if codec_name(stream) != codec_name(twin):
-                    notes.append(f"players may misread {label} in {kind}, so it was converted to AAC")
-                if "ambisonic" in stream.layout.name and "ambisonic" not in twin.layout.name:
-                    lost.append("the ambisonic layout")
+            elif stream.type == "audio" and codec_name(stream) != codec_name(copy):
+                notes.append(f"players may misread {label} in {kind}, so it was converted to AAC")
+            if _is_ambisonic(stream) and not _is_ambisonic(copy):
+                lost.append("the ambisonic layout")
             if lost:
                 notes.append(f"not kept in {label}: {'; '.join(lost)}")
         if lost := list(_file_losses(source, written, values_kept)):

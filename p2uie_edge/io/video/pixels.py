@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from itertools import count
+
 import av
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer
@@ -51,12 +54,13 @@ def is_transparent(frame: av.VideoFrame) -> bool:
 def side_data(frame: av.VideoFrame) -> dict[str, list[bytes]]:
     """By FFmpeg's name for each kind. `frame.side_data` would keep the frame alive until a garbage collection."""
     try:
-        entries = SideDataContainer(frame)
+        entries = SideDataContainer(frame)  # type: ignore[call-arg]
     except ValueError:  # PyAV 17 gives none if one is of a kind that it does not know
         return {"UNKNOWN": []}
     found: dict[str, list[bytes]] = {}
-    for entry in entries[:]:
-        found.setdefault(entry.type.name, []).append(bytes(entry))
+    with suppress(IndexError):  # only indexing gives every entry in all of PyAV's releases
+        for index in count():
+            found.setdefault(entries[index].type.name, []).append(bytes(entries[index]))
     return found
 
 

@@ -97,10 +97,16 @@ def _refusal(path: Path, problem: str, filters: str) -> P2uieError:
     return P2uieError(f"{path}: {problem}; convert it with: {command}")
 
 
+def _check_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_VIDEO_PIXELS:
+        raise _refusal(path, f"its frames are past the limit of {MAX_VIDEO_PIXELS // 10**6} megapixels", _TO_LIMIT)
+
+
 class Camera:
     """One camera's track. Its frames come out `planar`, in the size and depth of the first."""
 
     def __init__(self, path: Path, stream: av.VideoStream, bits: int | None) -> None:
+        _check_size(path, stream.codec_context.width, stream.codec_context.height)
         self.stream, self.decoder, self.timeline = stream, Decoder(stream), Timeline()
         self.rate = fraction(stream.guessed_rate or stream.average_rate or 25)
         self.tick = fraction(stream.time_base or 1)
@@ -110,6 +116,7 @@ class Camera:
         self._first: av.VideoFrame | None = None
 
     def convert(self, frame: av.VideoFrame) -> av.VideoFrame:
+        _check_size(self._path, frame.width, frame.height)  # the header may have given none
         if frame.color_trc == PQ:
             raise _refusal(self._path, "HDR video (PQ) is not supported", _TO_SDR)
         if not self._first:
@@ -135,7 +142,7 @@ class Camera:
         if has_alpha(first.format):
             for frame in chain([first], self._samples()):
                 frame = planar(frame, alpha=True)
-                self._alpha = self._alpha or planes_of(frame)[3].any()  # if it is always zero, it is only padding
+                self._alpha = self._alpha or bool(planes_of(frame)[3].any())  # always zero is only padding
                 self.transparent = self.transparent or is_transparent(frame)
                 if self._alpha and self.transparent:
                     return
@@ -178,9 +185,6 @@ class VideoReader:
             streams = find_cameras(self.container)
             if not streams:
                 raise P2uieError(f"{path}: it has no video track that can be decoded")
-            if any(stream.width * stream.height > MAX_VIDEO_PIXELS for stream in streams):
-                problem = f"its frames are past the limit of {MAX_VIDEO_PIXELS // 10**6} megapixels"
-                raise _refusal(path, problem, _TO_LIMIT)
             self.cameras = {stream.index: Camera(path, stream, bits) for stream in streams}
         except P2uieError:
             self.close()

@@ -1,4 +1,4 @@
-"""Carries a recording's other tracks across: audio, subtitles, telemetry, depth maps, cover art."""
+"""Opens an output, and carries across all but the cameras: audio, subtitles, telemetry, depth maps, cover art."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ import av
 from av.container import OutputContainer
 from av.stream import Discard, Stream
 
+from p2uie_edge.io.files import suffix
+from p2uie_edge.io.video import CONTAINERS
 from p2uie_edge.io.video.cameras import is_cover_art
 from p2uie_edge.io.video.reader import Timeline, fraction, open_video
 from p2uie_edge.io.video.tags import lasting_tags
@@ -26,7 +28,28 @@ _PLAYABLE_AUDIO = {
 }
 _AAC_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "4.0", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}  # by channels
 _TS_CODECS = "h264", "hevc", "mpeg2video", "klv", "dvb_subtitle"  # it takes any other as data that no player reads
+# FFmpeg counts as unofficial MP4's boxes for 360 and stereo video, and a raw depth track in Matroska.
+_MP4_OPTIONS = {"strict": "unofficial", "movie_timescale": "90000"}
+_MUXER_OPTIONS = {
+    "mp4": _MP4_OPTIONS,
+    "mov": _MP4_OPTIONS,
+    "matroska": {"strict": "unofficial"},
+    "mpegts": {"mpegts_copyts": "1"},
+}
+_STANDARD_MP4_TAGS = "creation_time", "location", "title", "artist", "comment", "date", "copyright", "timecode"
 _HEADER_BYTES = 1 << 16  # a Matroska file lists its tracks within these
+
+
+def open_output(path: Path, tags: dict[str, str]) -> OutputContainer:
+    kind = CONTAINERS[suffix(path)]
+    options = dict(_MUXER_OPTIONS.get(kind, {}))
+    if kind in ("mp4", "mov"):
+        # Makers' own keys, such as an iPhone's location, have no standard box.
+        custom = any(not key.lower().startswith(_STANDARD_MP4_TAGS) for key in tags)
+        options["movflags"] = "+faststart+use_metadata_tags" if custom else "+faststart"
+    container = av.open(str(path.absolute()), "w", kind, container_options=options)
+    container.metadata.update(tags)
+    return container
 
 
 def codec_name(stream: Stream) -> str:
@@ -59,12 +82,16 @@ def _can_copy(stream: Stream, kind: str) -> bool:
     if stream.type == "attachment":
         return kind == "matroska"
     try:  # many tracks are refused only when the header is written
-        with av.open(io.BytesIO(), "w", kind) as trial:
+        with av.open(io.BytesIO(), "w", kind, container_options=_MUXER_OPTIONS.get(kind)) as trial:
             _copy_of(stream, trial)
             trial.start_encoding()
     except (ValueError, av.FFmpegError):
         return False
     return True
+
+
+def _audio_channels(stream: Stream) -> int:
+    return stream.codec_context.channels if isinstance(stream, av.AudioStream) and stream.codec_context else 0
 
 
 def _is_webvtt(stream: Stream, path: Path) -> bool:
@@ -125,8 +152,8 @@ class Tracks:
             track = _Track(_copy_of(stream, container))
         elif kind == "matroska" and _is_webvtt(stream, self._path):
             track = _Track(container.add_mux_stream("webvtt", time_base=stream.time_base))
-        elif isinstance(stream, av.AudioStream) and stream.codec_context and stream.channels in _AAC_LAYOUTS:
-            layout, bit_rate = _AAC_LAYOUTS[stream.channels], 96_000 * stream.channels
+        elif (channels := _audio_channels(stream)) in _AAC_LAYOUTS:
+            layout, bit_rate = _AAC_LAYOUTS[channels], 96_000 * channels
             track = _Track(container.add_stream("aac", 48_000, layout=layout, bit_rate=bit_rate), converted=True)
         else:
             return

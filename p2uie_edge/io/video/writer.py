@@ -94,7 +94,7 @@ class VideoWriter:
             codec.codec_tag = "hvc1"  # the only form that Apple's players open
         if source:
             codec.open()  # PyAV takes a copied track for one that needs no encoder
-        self._container = container
+        self._container, self._period = container, max(1, round(1 / rate / self._tick))
         self._last: int | None = None
 
     def copy_rotation(self, frame: av.VideoFrame) -> None:
@@ -117,7 +117,12 @@ class VideoWriter:
         frame.pts, frame.time_base = self._last, self._tick
         frame.duration = max(1, round(timed.duration / self._tick))
         frame.pict_type = PictureType.NONE  # or the encoder copies the source's choices
-        self._container.mux(self.stream.encode(frame))
+        self._encode(frame)
 
     def flush(self) -> None:
-        self._container.mux(self.stream.encode(None))
+        self._encode(None)
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self.stream.encode(frame):
+            packet.duration = packet.duration or self._period  # or an MP4 may end before its last frame
+            self._container.mux(packet)
