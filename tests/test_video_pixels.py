@@ -8,6 +8,9 @@ import pytest
 from helpers import difference, dive, ffmpeg, p2uie, probe
 from videos import SMALL, X265, enhanced, pictures, short, video, with_box
 
+from p2uie_edge.io.video.pixels import as_bgr
+from p2uie_edge.io.video.reader import first_frame
+
 HDR_TAGS = "-color_primaries", "bt2020", "-colorspace", "bt2020nc", "-color_trc"
 SDR = "pin=bt709:tin=bt709:min=bt709:rin=tv"
 FROM_HLG = "zscale=t=bt709:p=bt709:m=bt709:npl=203,format=yuv444p16le"
@@ -44,6 +47,12 @@ def test_hlg_keeps_highlights_and_colours_that_sdr_lacks(tmp_path):
     assert difference(unchanged.mean(axis=(0, 1)), pictures(source).mean(axis=(0, 1))).max() < 2
     after = pictures(enhanced(source))[0, 4:28].mean(axis=(0, 2))
     assert after[150] > after[10] + 20
+
+
+def test_hlg_is_published_as_sdr(tmp_path):
+    sdr = sdr_clip(tmp_path / "sdr.mkv")
+    frame = first_frame(as_hdr(sdr, tmp_path / "a.mov", "arib-std-b67"), 0)
+    assert difference(as_bgr(frame)[..., ::-1], pictures(sdr)[0]).mean() < 7
 
 
 def dolby_vision_rpu():

@@ -12,6 +12,7 @@ from av.video.reformatter import Interpolation
 
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Yuv
+from p2uie_edge.io.video import hlg
 
 # Codes from ITU-T H.273, as FFmpeg uses them.
 RGB, BT709, UNSPECIFIED, BT601, BT2020 = 0, 1, 2, 6, 9
@@ -122,13 +123,17 @@ def blank(width: int, height: int, like: av.VideoFrame) -> av.VideoFrame:
 
 
 def as_bgr(frame: av.VideoFrame) -> np.ndarray:
-    """8-bit BGR, read with the frame's own range and matrix."""
+    """8-bit SDR BGR, read with the frame's own range and matrix."""
     frame = planar(frame)
     levels = FULL if frame.color_range == FULL else LIMITED
-    return frame.to_ndarray(
+    bgr = frame.to_ndarray(
         format="bgr24",
         src_colorspace=colour_matrix(frame),
         src_color_range=levels,
         dst_color_range=FULL,
         interpolation=ACCURATE,
     )
+    if frame.color_trc != HLG:
+        return bgr
+    sdr, _ = hlg.to_sdr(bgr[..., ::-1] / np.float32(255), frame.color_primaries == BT2020)
+    return (sdr[..., ::-1] * 255 + 0.5).astype(np.uint8, order="C")
