@@ -76,13 +76,13 @@ class Mailbox(Generic[T]):
 
     def __init__(self, size: int = 1) -> None:
         self.dropped = 0
-        self._size, self.closed = size, False
+        self.size, self.closed = size, False
         self._items: deque[T] = deque()
         self._changed = threading.Condition()
 
     def put(self, item: T) -> None:
         with self._changed:
-            if len(self._items) == self._size:
+            while len(self._items) >= self.size:
                 self._items.popleft()
                 self.dropped += 1
             self._items.append(item)

@@ -37,7 +37,7 @@ def enhance(*inputs, output, **options):
     from p2uie_edge.cli.enhance import main
 
     try:
-        main([str(path) for path in inputs], output and str(output), **options)
+        main([str(path) for path in inputs], output and [str(output)], **options)
     except Exit as stop:
         return stop.exit_code
     return 0

@@ -1,87 +1,20 @@
 """Live streams. Each test runs again inside a private network, where it meets nothing but loopback."""
 
-import functools
 import os
 import signal
 import socket
-import subprocess
-import sys
-import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from fractions import Fraction
 
 import av
 import pytest
-from helpers import P2UIE, ROOT, difference, dive_frames, isolated, p2uie, probe, read_frames, tool
+from helpers import P2UIE, difference, dive_frames, p2uie, probe, read_frames
+from stream_helpers import IN, OUT, camera, is_enhanced, private, running, until, watching
 
 from p2uie_edge import P2uieError
-from p2uie_edge.io.files import DEMO_CLIP
-from p2uie_edge.io.streams import Sink, Source
-from p2uie_edge.io.video.pixels import as_bgr
+from p2uie_edge.io.streams.outputs import open_output
 from p2uie_edge.io.video.reader import Timed
-
-IN, OUT = "rtp://127.0.0.1:5600", "rtp://127.0.0.1:5610"
-
-
-def private(test):
-    @functools.wraps(test)
-    def outer(**arguments):
-        if os.environ.get("P2UIE_PRIVATE"):
-            return test(**arguments)
-        name = os.environ["PYTEST_CURRENT_TEST"].rpartition(" ")[0]
-        command = isolated([sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", name])
-        result = subprocess.run(
-            command, cwd=ROOT, env=os.environ | {"P2UIE_PRIVATE": "1"}, capture_output=True, text=True
-        )
-        assert "1 passed" in result.stdout, result.stdout + result.stderr
-
-    return outer
-
-
-@contextmanager
-def running(*command):
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as child:
-        try:
-            yield child
-        finally:
-            child.kill()
-
-
-def camera(address=IN):
-    """As a BlueROV2 sends: RTP H.264, payload 96, a key frame twice a second."""
-    tool("ffmpeg", "-version")
-    coding = (
-        "-vf scale=320:180 -c:v libx264 -preset ultrafast -tune zerolatency -g 15 -payload_type 96 -rtpflags skip_rtcp"
-    )
-    return running(
-        "ffmpeg", "-v", "error", "-re", "-stream_loop", -1, "-i", DEMO_CLIP, *coding.split(), "-f", "rtp", address
-    )
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-@contextmanager
-def watching(address):
-    source, seen = Source(address), []
-    thread = threading.Thread(target=lambda: [seen.append(as_bgr(timed.frame)) for timed in source.frames()])
-    thread.start()
-    try:
-        yield seen
-    finally:
-        source.stopped.set()
-        thread.join()
-
-
-def is_enhanced(frame):
-    return frame[..., 2].mean() > 0.7 * frame[..., 1].mean()  # raw frames are under 0.6
 
 
 @private
@@ -185,26 +118,26 @@ def test_a_silent_source_is_an_error_that_destroys_nothing_and_shows_no_password
 
 
 def record(sink):
-    frame = sink.fit(av.VideoFrame.from_ndarray(dive_frames()[0], "bgr24"))
-    sink.write(Timed(frame, Fraction(0), Fraction(1, 30)), Fraction(30))
+    frame = av.VideoFrame.from_ndarray(dive_frames()[0], "bgr24")
+    sink.write(Timed(frame, Fraction(0), Fraction(1, 30)))
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_two_recorders_never_share_a_file(tmp_path, overwrite):
     path = tmp_path / "a.mkv"
-    with closing(Sink(str(path), None, False)) as first:
+    with closing(open_output(str(path), None, False)) as first:
         with pytest.raises(P2uieError, match="another run is writing it"):
-            Sink(f"{tmp_path}/../{tmp_path.name}/a.mkv", None, overwrite)
+            open_output(f"{tmp_path}/../{tmp_path.name}/a.mkv", None, overwrite)
         record(first)
     assert len(read_frames(path)) == 1
     with pytest.raises(P2uieError, match="exists already"):
-        Sink(str(path), None, False)
-    Sink(str(path), None, True).close()
+        open_output(str(path), None, False)
+    open_output(str(path), None, True).close()
     assert os.listdir(tmp_path) == ["a.mkv"]
 
 
 def test_a_file_that_appears_while_a_recorder_waits_is_kept(tmp_path):
-    with closing(Sink(str(tmp_path / "a.mkv"), None, False)) as sink:
+    with closing(open_output(str(tmp_path / "a.mkv"), None, False)) as sink:
         (tmp_path / "a.mkv").write_text("copied here")
         with pytest.raises(P2uieError, match="exists already"):
             record(sink)
@@ -228,6 +161,6 @@ def test_bad_live_options(tmp_path, arguments, message):
 def test_a_refused_output_is_shown_without_its_password(tmp_path, monkeypatch, address):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(P2uieError) as refusal:
-        Sink(address, None, False)
+        open_output(address, None, False)
     assert "SECRET" not in str(refusal.value)
     assert not os.listdir(tmp_path)

@@ -30,9 +30,14 @@ def main(
     inputs: Annotated[
         list[str], Argument(metavar="INPUT...", help="Photos, videos, bags, folders, or one live source.")
     ],
-    output: Annotated[
-        str | None,
-        Option("--output", "-o", help="A file, a folder or rtp://HOST:PORT. Default: NAME_enhanced, beside the input."),
+    outputs: Annotated[
+        list[str] | None,
+        Option(
+            "--output",
+            "-o",
+            help="A file or a folder. Default: NAME_enhanced, beside the input. For a live source: a file, "
+            "rtp://HOST:PORT or an RTSP server's address, and it can be repeated.",
+        ),
     ] = None,
     model: options.Model = "lite",
     backend: options.Backend = "auto",
@@ -57,7 +62,10 @@ def main(
     topic: Annotated[list[str] | None, Option(help="A bag's image topic. Repeat it for several.")] = None,
     stereo: Annotated[bool, Option("--stereo", help="The two topics are a left and a right eye.")] = False,
     only_enhanced: Annotated[bool, Option("--only-enhanced", help="Write only a bag's new topics.")] = False,
-    bitrate: Annotated[str | None, Option(help="Of a live output, such as 4M or 800k. Default for RTP: 6M.")] = None,
+    raw: Annotated[
+        str | None, Option(metavar="FILE", help="Record a live camera's own packets too, untouched.")
+    ] = None,
+    bitrate: Annotated[str | None, Option(help="Of live outputs, such as 4M or 800k. Default for a relay: 6M.")] = None,
     duration: Annotated[float | None, Option(min=0, help="Seconds to run a live source for.")] = None,
 ) -> None:
     """Enhance photos, folders, videos, bags and live streams (rtsp://..., rtp://HOST:PORT, /dev/videoN)."""
@@ -72,20 +80,24 @@ def main(
 
     if purpose not in PURPOSES:
         raise P2uieError(f"--purpose is viewing or tracking, not {purpose!r}")
-    _check_addresses(inputs, output)
+    outputs = [outputs] if isinstance(outputs, str) else outputs or []  # `demo` passes one name
+    _check_addresses(inputs, outputs)
     if any(map(is_live, inputs)):
         from p2uie_edge.cli.live import run_live
 
         if len(inputs) > 1:
             raise P2uieError("a live source must be the only input: run one command for each camera")
-        if not output:
+        if not (outputs or raw):
             raise P2uieError("a live source needs an output: -o FILE to record, or -o rtp://HOST:PORT to send it on")
         if consistent or balance:
             raise P2uieError("--consistent and --balance are for photos and video files, not for a live source")
         make_live = partial(make_enhancer, background=render == "guided", build=False)
-        return run_live(inputs[0], output, make_live, compare, bitrate, duration, overwrite)
-    if bitrate or duration is not None:
-        raise P2uieError("--bitrate and --duration are for live sources")
+        return run_live(inputs[0], outputs, raw, make_live, compare, bitrate, duration, overwrite)
+    if raw or bitrate or duration is not None:
+        raise P2uieError("--raw, --bitrate and --duration are for live sources")
+    if len(outputs) > 1:
+        raise P2uieError(f"-o is given {len(outputs)} times ({', '.join(outputs)}), but only a live source has several")
+    output = outputs[0] if outputs else None
     if (consistent or balance) and render == "direct":
         raise P2uieError("one balance for all photos needs --render guided")
     if (consistent or balance) and (purpose == "tracking" or desnow):
@@ -125,7 +137,7 @@ def _is_address(name: str) -> bool:
     return is_live(name) or (bool(re.match(r"\W*[\w+.-]+:(//|.*@)", name)) and not os.path.lexists(name))
 
 
-def _check_addresses(inputs: list[str], output: str | None) -> None:
+def _check_addresses(inputs: list[str], outputs: list[str]) -> None:
     """Keeps an address from being taken for a file's name, which would put its password on the disk."""
     for name in inputs:
         if _is_address(name) and not is_live(name):
@@ -133,9 +145,9 @@ def _check_addresses(inputs: list[str], output: str | None) -> None:
                 f"{redact_url(name)}: not a file, and a live source starts with rtsp://, rtsps://, rtp://, udp:// "
                 "or /dev/video"
             )
-    if output and _is_address(output):
+    for output in filter(_is_address, outputs):
         if not is_live(output):
-            raise P2uieError(f"{redact_url(output)}: an output is a file, a folder or rtp://HOST:PORT")
+            raise P2uieError(f"{redact_url(output)}: an output is a file, a folder, rtp://HOST:PORT or rtsp://...")
         if not any(map(is_live, inputs)):
             raise P2uieError(f"{redact_url(output)}: only a live source can be sent to an address")
 

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from p2uie_edge.cli.options import counted
 from p2uie_edge.enhancer import Enhancer
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.failsafe import FailsafeEnhancer
-from p2uie_edge.io.streams import Sink, Source
-from p2uie_edge.io.video.reader import Timed
-from p2uie_edge.pipelines.live import relay
-from p2uie_edge.pipelines.video import enhanced
+from p2uie_edge.io.streams.outputs import Output, open_output
+from p2uie_edge.io.streams.source import Source
+from p2uie_edge.pipelines.live import FrameSource, LiveSession
 
 
 def parse_bitrate(text: str) -> int:
@@ -25,32 +24,62 @@ def parse_bitrate(text: str) -> int:
     return round(rate)
 
 
+def open_source(address: str) -> Source:
+    """A source whose failure at the start is more likely a mistake than a drop."""
+    source = Source(address)
+    if address.startswith("/") and not Path(address.partition("?")[0]).exists():
+        raise P2uieError(f"{source.name}: no such camera")
+    return source
+
+
+def open_outputs(
+    source: FrameSource, addresses: Sequence[str], raw: str | None, bitrate: str | None, overwrite: bool
+) -> list[Output]:
+    """From the options -o, --raw, --bitrate and --overwrite. If one is refused, none stays open."""
+    if raw and not isinstance(source, Source):
+        raise P2uieError("--raw is for a live source: a file holds the camera's own packets already")
+    bits_per_second = parse_bitrate(bitrate) if bitrate else None
+    with ExitStack() as opened:
+        outputs = [
+            opened.enter_context(closing(open_output(address, bits_per_second, overwrite))) for address in addresses
+        ]
+        opened.pop_all()
+    return outputs
+
+
 def run_live(
     address: str,
-    output: str,
+    addresses: Sequence[str],
+    raw: str | None,
     make_enhancer: Callable[[], Enhancer],
     compare: bool,
     bitrate: str | None,
     duration: float | None,
     overwrite: bool,
 ) -> None:
-    source = Source(address)
-    if address.startswith("/") and not Path(address.partition("?")[0]).exists():
-        raise P2uieError(f"{source.name}: no such camera")
-    sink = Sink(output, parse_bitrate(bitrate) if bitrate else None, overwrite)
-    with closing(sink), FailsafeEnhancer(make_enhancer, video=True) as failsafe:
-        if not sink.relay:  # a pilot wants any picture now; a recording wants every frame enhanced
+    source = open_source(address)
+    outputs = open_outputs(source, addresses, raw, bitrate, overwrite)
+    with (
+        FailsafeEnhancer(make_enhancer, video=True) as failsafe,
+        closing(LiveSession(source, failsafe, outputs, compare)) as session,
+    ):
+        # A pilot wants any picture now; a recording alone wants every frame enhanced.
+        if all(output.kind == "recording" for output in outputs):
             failsafe.load_finished.wait()
             if failsafe.problem:
                 raise SystemExit(1)
-
-        def process(timed: Timed) -> Timed:
-            return enhanced(timed, lambda frame, time: failsafe([frame], time)[0], compare)
-
-        print(f"Enhancing {source.name} to {sink.name}. Ctrl-C stops.", flush=True)
-        counts = relay(source, sink, process, duration)
-        if not counts.written:
+        print(f"Enhancing {source.name} to {', '.join(output.name for output in outputs)}. Ctrl-C stops.", flush=True)
+        with suppress(KeyboardInterrupt):  # the usual way to stop
+            session.start()
+            source.stopped.wait(duration)
+        session.close()
+        status = session.status()
+        if not status.frames:
             raise P2uieError(f"{source.name}: no frame arrived ({source.problem})")
-        print(f"Wrote {counted(counts.written, 'frame')} to {sink.name}; {counts.dropped} dropped to keep up.")
+        for output in status.outputs:
+            dropped = output.dropped + (status.dropped if output.kind != "raw" else 0)
+            print(f"Wrote {counted(output.written, 'frame')} to {output.name}; {dropped} dropped to keep up.")
+        if failures := [f"{output.name}: {output.problem}" for output in status.outputs if output.problem]:
+            raise P2uieError("; ".join(failures))
         if failsafe.problem and failsafe.load_finished.is_set():
             raise P2uieError(f"frames passed through unchanged, because {failsafe.problem}")

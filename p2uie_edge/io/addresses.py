@@ -7,6 +7,10 @@ token. So nothing is searched for and removed: only the scheme, host and port ar
 from __future__ import annotations
 
 import re
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from p2uie_edge.errors import P2uieError
 
 _SCHEME = re.compile(r"\s*[\"']?([a-z][a-z0-9+.-]+):/+", re.IGNORECASE)
 _NUMERIC_HOST = r"(?:\d{1,3}(?:\.\d{1,3}){3}|\[[0-9a-f]*:[0-9a-f:.]+\]|localhost)"
@@ -36,3 +40,12 @@ def redact_url(address: str) -> str:
         if match := re.fullmatch(pattern, rest, re.IGNORECASE | re.DOTALL):
             return prefix + match[1] + ("/..." if match[2] else "")
     return prefix + "..."
+
+
+def endpoint(address: str) -> tuple[str, int]:
+    """The host, which may be empty, and the port of an RTP address."""
+    with suppress(ValueError):
+        url = urlsplit(address)
+        if url.port:
+            return url.hostname or "", url.port
+    raise P2uieError(f"{redact_url(address)}: an RTP address has a port, as in rtp://192.168.2.1:5600")

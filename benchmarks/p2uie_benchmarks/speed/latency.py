@@ -24,7 +24,8 @@ from p2uie_benchmarks.speed.rows import Row, against, row
 from p2uie_benchmarks.speed.timing import CAMERA_HZ, camera_clock
 from p2uie_benchmarks.speed.workload import Workload
 from p2uie_edge import P2uieError
-from p2uie_edge.io.streams import Sink, Source
+from p2uie_edge.io.streams.outputs import Relay
+from p2uie_edge.io.streams.source import Source
 from p2uie_edge.io.video.pixels import as_yuv, planar
 from p2uie_edge.io.video.reader import Timed
 
@@ -83,11 +84,11 @@ def _relayed(name: str, frames: list[av.VideoFrame], workload: Workload, command
     input_address, output_address, arrived = _free_address(), _free_address(), dict[int, float]()
     viewer = Source(output_address)
 
-    def send(camera: Sink, index: int) -> None:
+    def send(camera: Relay, index: int) -> None:
         frame = frames[index % len(frames)]
         frame.make_writable()
         as_yuv(frame).planes[0][:BLOCK, : BITS * BLOCK] = np.repeat(16 + 219 * (index >> np.arange(BITS) & 1), BLOCK)
-        camera.write(Timed(frame, Fraction(index, CAMERA_HZ), Fraction(1, CAMERA_HZ)), Fraction(CAMERA_HZ))
+        camera.write(Timed(frame, Fraction(index, CAMERA_HZ), Fraction(1, CAMERA_HZ)))
 
     def watch() -> None:
         for timed in viewer.frames():
@@ -98,7 +99,7 @@ def _relayed(name: str, frames: list[av.VideoFrame], workload: Workload, command
         """Seconds from a restarted camera's first frame to a picture at the viewer."""
         time.sleep(pause)
         arrived.clear()
-        with closing(Sink(input_address, None, False)) as camera:
+        with closing(Relay(input_address)) as camera:
             start = time.perf_counter()
             for index, _ in camera_clock(10 * CAMERA_HZ):
                 send(camera, index)
@@ -110,7 +111,7 @@ def _relayed(name: str, frames: list[av.VideoFrame], workload: Workload, command
     watcher.start()
     try:
         with _child(*command, output_address, input_address) as pid:
-            with closing(Sink(input_address, None, False)) as camera:
+            with closing(Relay(input_address)) as camera:
                 latencies, more = _measure_latency(partial(send, camera), arrived, workload.seconds or 5, pid)
             more["back_after_drop_ms"] = round(1e3 * max(recovery_time(pause) for pause in DROPS))
             viewer.stopped.set()

@@ -51,10 +51,12 @@ def bag(output: str, source: str) -> None:
 
 
 def stream(output: str, source: str) -> None:
-    from p2uie_edge.io.streams import Sink, Source
-    from p2uie_edge.pipelines.live import relay
+    from p2uie_edge.io.streams.outputs import Relay
+    from p2uie_edge.io.streams.source import Source
 
-    relay(Source(source), Sink(output, None, False), lambda timed: timed, None)
+    relay = Relay(output)
+    for timed in Source(source).frames():
+        relay.write(timed)
 
 
 def ros(output: str, source: str) -> None:

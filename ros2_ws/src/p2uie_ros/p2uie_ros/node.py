@@ -27,7 +27,7 @@ from p2uie_edge.failsafe import FailsafeEnhancer
 from p2uie_edge.frames import Packed
 from p2uie_edge.io import ros_images
 from p2uie_edge.io.addresses import redact_url
-from p2uie_edge.io.streams import Source
+from p2uie_edge.io.streams.source import Source
 from p2uie_edge.io.video.pixels import as_bgr
 from p2uie_edge.pairing import Pair, Pairer
 from p2uie_edge.threads import Mailbox
