@@ -14,6 +14,7 @@ from p2uie_edge.errors import P2uieError, extra, reason
 # Name: the module that holds `main`, the extra that it needs, and its line in the help.
 COMMANDS = {
     "enhance": ("p2uie_edge.cli.enhance", "", "Enhance photos, folders, videos, bags and live streams."),
+    "view": ("p2uie_edge.cli.view", "", "See, tune, relay and record a camera, a video or a bag, in a browser."),
     "demo": ("p2uie_edge.cli.demo", "", "Enhance a short synthetic clip, before beside after."),
     "export": ("p2uie_export.cli", "export", "Export a model to an ONNX bundle."),
     "build": ("p2uie_edge.cli.build", "", "Build a bundle's TensorRT engines, on the device that will run them."),

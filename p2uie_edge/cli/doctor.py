@@ -28,7 +28,7 @@ class Trial(NamedTuple):
     detail: str
 
 
-_BASE = "numpy cv2 numba onnxruntime av PIL pi_heif imagecodecs simplejpeg tifffile rosbags mcap"
+_BASE = "numpy cv2 numba onnxruntime av PIL pi_heif imagecodecs simplejpeg tifffile rosbags mcap tornado"
 GROUPS = [
     Group("enhancing", _BASE, "pip install .", try_import=True),
     Group("checkpoints", "torch diffusers transformers", "pip install '.[torch]'"),
