@@ -142,8 +142,8 @@ def _check_addresses(inputs: list[str], outputs: list[str]) -> None:
     for name in inputs:
         if _is_address(name) and not is_live(name):
             raise P2uieError(
-                f"{redact_url(name)}: not a file, and a live source starts with rtsp://, rtsps://, rtp://, udp:// "
-                "or /dev/video"
+                f"{redact_url(name)}: not a file, and a live source starts with rtsp://, rtsps://, rtp://, udp://, "
+                "udp265:// or /dev/video"
             )
     for output in filter(_is_address, outputs):
         if not is_live(output):

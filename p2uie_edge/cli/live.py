@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
+import socket
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from p2uie_edge.atomic import real_path
 from p2uie_edge.cli.options import counted
 from p2uie_edge.enhancer import Enhancer
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.failsafe import FailsafeEnhancer
-from p2uie_edge.io.streams.outputs import Output, open_output
+from p2uie_edge.io.addresses import redact_url
+from p2uie_edge.io.files import is_live
+from p2uie_edge.io.streams.outputs import Output, RawRecording, Relay, open_output
 from p2uie_edge.io.streams.source import Source
 from p2uie_edge.pipelines.live import FrameSource, LiveSession
 
@@ -32,6 +36,22 @@ def open_source(address: str) -> Source:
     return source
 
 
+def _check_distinct(addresses: Sequence[str]) -> None:
+    places = [address if is_live(address) else real_path(Path(address)) for address in addresses]
+    for address, place in zip(addresses, places, strict=True):
+        if places.count(place) > 1:
+            raise P2uieError(f"{redact_url(address)}: it is given as an output twice")
+
+
+def _loops_back(source: Source, relay: Relay) -> bool:
+    if source.listens_on not in [(host, relay.port) for host in ("", "0.0.0.0", relay.host)]:
+        return False
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind((relay.host, 0))  # which only an address of this machine allows
+        return True
+    return False
+
+
 def open_outputs(
     source: FrameSource, addresses: Sequence[str], raw: str | None, bitrate: str | None, overwrite: bool
 ) -> list[Output]:
@@ -39,10 +59,16 @@ def open_outputs(
     if raw and not isinstance(source, Source):
         raise P2uieError("--raw is for a live source: a file holds the camera's own packets already")
     bits_per_second = parse_bitrate(bitrate) if bitrate else None
+    _check_distinct([*addresses, raw] if raw else addresses)
     with ExitStack() as opened:
         outputs = [
             opened.enter_context(closing(open_output(address, bits_per_second, overwrite))) for address in addresses
         ]
+        if raw:
+            outputs.append(opened.enter_context(closing(RawRecording(raw, overwrite))))
+        for output in outputs:
+            if isinstance(source, Source) and isinstance(output, Relay) and _loops_back(source, output):
+                raise P2uieError(f"{output.name}: that is where the source listens; send to another port")
         opened.pop_all()
     return outputs
 
@@ -63,8 +89,9 @@ def run_live(
         FailsafeEnhancer(make_enhancer, video=True) as failsafe,
         closing(LiveSession(source, failsafe, outputs, compare)) as session,
     ):
-        # A pilot wants any picture now; a recording alone wants every frame enhanced.
-        if all(output.kind == "recording" for output in outputs):
+        # A pilot wants any picture now; a recording with no pilot wants every frame enhanced.
+        kinds = {output.kind for output in outputs}
+        if "recording" in kinds and "relay" not in kinds:
             failsafe.load_finished.wait()
             if failsafe.problem:
                 raise SystemExit(1)
@@ -78,7 +105,8 @@ def run_live(
             raise P2uieError(f"{source.name}: no frame arrived ({source.problem})")
         for output in status.outputs:
             dropped = output.dropped + (status.dropped if output.kind != "raw" else 0)
-            print(f"Wrote {counted(output.written, 'frame')} to {output.name}; {dropped} dropped to keep up.")
+            names = " and ".join(str(Path(output.name).with_name(path.name)) for path in output.paths) or output.name
+            print(f"Wrote {counted(output.written, 'frame')} to {names}; {dropped} lost or dropped to keep up.")
         if failures := [f"{output.name}: {output.problem}" for output in status.outputs if output.problem]:
             raise P2uieError("; ".join(failures))
         if failsafe.problem and failsafe.load_finished.is_set():

@@ -1,4 +1,4 @@
-"""Showing a camera's address without its secrets.
+"""Reading a camera's address, and showing it without its secrets.
 
 Cameras take passwords before the host, in the path and in the query, often unescaped, and some use the whole path as a
 token. So nothing is searched for and removed: only the scheme, host and port are kept, and only where they are certain.
@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from p2uie_edge.errors import P2uieError
 
+RTP_SCHEMES = "rtp://", "udp://", "udp265://"
 _SCHEME = re.compile(r"\s*[\"']?([a-z][a-z0-9+.-]+):/+", re.IGNORECASE)
 _NUMERIC_HOST = r"(?:\d{1,3}(?:\.\d{1,3}){3}|\[[0-9a-f]*:[0-9a-f:.]+\]|localhost)"
 _PORT = r"(?::\d{1,5})?"
@@ -34,12 +35,16 @@ def redact_url(address: str) -> str:
         # A name could be a piece of a password, unless a path follows it and no later @ offers another host.
         rf"(?:[^/?#]*@)?([\w.-]+{_PORT})(/[^@]*)",
     ]
-    if prefix.lower() in ("rtp://", "udp://"):  # these have no password, and may leave out the host
+    if prefix.lower() in RTP_SCHEMES:  # these have no password, and may leave out the host
         patterns.append(rf"([\w.-]*{_PORT})(\?[^@]*)?")
     for pattern in patterns:
         if match := re.fullmatch(pattern, rest, re.IGNORECASE | re.DOTALL):
             return prefix + match[1] + ("/..." if match[2] else "")
     return prefix + "..."
+
+
+def is_rtp(address: str) -> bool:
+    return address.startswith(RTP_SCHEMES)
 
 
 def endpoint(address: str) -> tuple[str, int]:

@@ -23,7 +23,7 @@ def suffix(path: Path) -> str:
 
 
 def is_live(address: str) -> bool:
-    return bool(re.match(r"(rtsps?|rtp|udp)://|/dev/(video|v4l/)", address))
+    return bool(re.match(r"(rtsps?|rtp|udp|udp265)://|/dev/(video|v4l/)", address))
 
 
 def kind_of(path: Path) -> str | None:

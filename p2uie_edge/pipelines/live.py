@@ -11,14 +11,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import av
 
+from p2uie_edge.atomic import real_path
 from p2uie_edge.errors import reason
 from p2uie_edge.failsafe import FailsafeEnhancer
 from p2uie_edge.io.streams.outputs import Output
+from p2uie_edge.io.streams.packets import TICK, LiveClock, Packet
 from p2uie_edge.io.streams.sharing import FrameSharer
+from p2uie_edge.io.streams.source import Source
 from p2uie_edge.io.video.pixels import planar
 from p2uie_edge.io.video.reader import Timed
 from p2uie_edge.pipelines.video import enhanced
@@ -57,6 +61,7 @@ class OutputStatus:
     problem: str
     written: int
     dropped: int  # frames that it was too slow for, or that came while it failed
+    paths: tuple[Path, ...] = ()  # a recording's files: there is a new one after each failure
 
 
 @dataclass(frozen=True)
@@ -94,18 +99,26 @@ class _OutputThread:
                 self._failed += 1
                 continue
             try:
-                self.output.write(item)
+                self._write(item)
             except Exception as error:  # whatever it is, the other outputs go on
+                retry_at = time.monotonic() + RETRY if self._problem else 0.0
                 self._report(reason(error), "; trying again")
-                self._failed, retry_at = self._failed + 1, time.monotonic() + RETRY
-                continue
-            if self._problem:
-                log.info("%s: writing again", self.output.name)
-            self._problem, self._written = "", self._written + 1
+                self._failed += 1
         try:
             self.output.close()
         except Exception as error:
             self._report(reason(error))
+
+    def _write(self, item: Any) -> None:
+        output, last_file = self.output, self.output.paths[-1:]
+        if not output.write(item):  # it waits for a key frame
+            self._failed += 1 if self._written else 0
+            return
+        if output.paths[-1:] != last_file and output.paths[-1] != real_path(Path(output.name)):
+            log.warning("%s: the recording goes on in %s", output.name, output.paths[-1].name)
+        elif self._problem:
+            log.info("%s: writing again", output.name)
+        self._problem, self._written = "", self._written + 1
 
     def _report(self, problem: str, ending: str = "") -> None:
         if problem != self._problem:
@@ -115,7 +128,9 @@ class _OutputThread:
     def status(self) -> OutputStatus:
         state = "failing" if self._problem else "writing" if self._written else "waiting"
         dropped = self.mailbox.dropped + self._failed
-        return OutputStatus(self.output.name, self.output.kind, state, self._problem, self._written, dropped)
+        return OutputStatus(
+            self.output.name, self.output.kind, state, self._problem, self._written, dropped, tuple(self.output.paths)
+        )
 
     def finish(self) -> None:
         self.mailbox.close()
@@ -139,6 +154,9 @@ class LiveSession:
         self._timings: deque[_Timing] = deque(maxlen=512)
         self._frames, self._bad, self._problem = 0, 0, ""
         self._threads: list[threading.Thread] = []
+        self._clock = LiveClock()  # the outputs' times go on, even when a file is paused or wound back
+        if isinstance(source, Source):
+            source.on_packet = self._record_raw
 
     def start(self) -> None:
         for work in self._receive, self._enhance_all:
@@ -217,9 +235,16 @@ class LiveSession:
             try:
                 for timed in self.source.frames():
                     self._mailbox.size = self._backlog()
+                    if isinstance(self.source, Source):
+                        self.source.queue.backlog = self._mailbox.size
                     self._mailbox.put(_Arrival(timed, getattr(timed, "arrived", None) or time.monotonic()))
             except Exception as error:
                 self._report(error)
+
+    def _record_raw(self, packet: Packet) -> None:
+        for worker in self._outputs:
+            if worker.output.kind == "raw":
+                worker.mailbox.put(packet)
 
     def _enhance_all(self) -> None:
         share = FrameSharer()
@@ -237,8 +262,9 @@ class LiveSession:
         now = time.monotonic()
         self._timings.append(_Timing(now, now - arrived))
         self._frames, self._problem = self._frames + 1, ""
+        output_time = round(self._clock.place(float(timed.time), arrived) / TICK) * TICK
         for worker in self._outputs:
             if worker.output.kind != "raw":
-                worker.mailbox.put(Timed(share(result), timed.time, 1 / Fraction(self.source.rate)))
+                worker.mailbox.put(Timed(share(result), output_time, 1 / Fraction(self.source.rate)))
         for listener in self._listeners:
             listener.put(Pictures(raw, result, timed.time, arrived))

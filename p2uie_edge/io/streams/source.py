@@ -2,94 +2,133 @@
 
 from __future__ import annotations
 
-import io
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from urllib.parse import parse_qsl
 
 import av
-from av.container import InputContainer
 
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.io.addresses import endpoint, redact_url
+from p2uie_edge.io.addresses import endpoint, is_rtp, redact_url
 from p2uie_edge.io.files import is_live
-from p2uie_edge.io.video.reader import MAX_VIDEO_PIXELS, Timed, fraction
+from p2uie_edge.io.streams.child import Child
+from p2uie_edge.io.streams.decoder import LiveDecoder, PacketQueue
+from p2uie_edge.io.streams.packets import NO_DATA, SILENCE, TICK, FramePeriod, LiveClock, Packet
+from p2uie_edge.io.streams.receiver import receive
+from p2uie_edge.io.video.reader import Timed
 
-SILENCE = 1.0  # seconds without data, after which the connection is made anew
-CONNECT = 5.0  # seconds for a connection to give its first picture
-TICK = Fraction(1, 90_000)
+POLL = 0.1  # seconds between looks at `stopped`
+STALLED, CONNECT = 3.0, 10.0  # seconds that the receiver may hang for, after a frame and otherwise
+STALE = 0.5  # seconds; a frame that has waited longer is decoded for the sake of the next, and not shown
 log = logging.getLogger(__name__)
 
 
+@dataclass
+class LiveFrame(Timed):
+    arrived: float = 0.0  # by time.monotonic()
+
+
 class Source:
-    """Frames for as long as it is not stopped, through any number of drops."""
+    """Frames for as long as it is not stopped, through any number of drops and errors."""
 
     def __init__(self, address: str) -> None:
         if not is_live(address):
             raise P2uieError(f"{redact_url(address)}: a live source is rtsp://..., rtp://HOST:PORT or /dev/videoN")
-        if address.startswith(("rtp:", "udp:")):
-            endpoint(address)
+        self.listens_on = endpoint(address) if is_rtp(address) else None
         self._address, self.name = address, redact_url(address)  # only the name may be shown
         self.stopped = threading.Event()
         self.problem = "waiting for the first frame"  # empty while frames arrive
         self.rate = Fraction(30)
+        self.on_packet: Callable[[Packet], None] = lambda packet: None  # gets every one, even those not decoded
+        self.queue = PacketQueue()
+        self._clock, self._period, self._connection = LiveClock(reordered=True), FramePeriod(), 0
+        self._decoder = LiveDecoder()
+        self._missing = self._stale = 0
 
-    def _connect(self) -> InputContainer:
-        options = {"probesize": "32", "analyzeduration": "1", "fpsprobesize": "0", "max_delay": "50000"}
-        options["max_pixels"] = str(MAX_VIDEO_PIXELS)
-        timeout = CONNECT, SILENCE
-        if self._address.startswith("/"):
-            device, _, query = self._address.partition("?")
-            return av.open(device, "r", "v4l2", dict(parse_qsl(query)), timeout=timeout)
-        if self._address.startswith("rtsp"):
-            return av.open(
-                self._address, "r", "rtsp", options | {"rtsp_flags": "prefer_tcp"}, timeout=(2 * SILENCE, SILENCE)
-            )
-        host, port = endpoint(self._address)
-        description = f"v=0\nc=IN IP4 {host or '0.0.0.0'}\nm=video {port} RTP/AVP 96\na=rtpmap:96 H264/90000\n"
-        options |= {"protocol_whitelist": "file,udp,rtp", "buffer_size": str(1 << 23)} | (
-            {"localaddr": host} if host else {}
-        )
-        return av.open(io.BytesIO(description.encode()), "r", "sdp", options, timeout=timeout)
+    @property
+    def lost(self) -> int:
+        """Frames that went missing on the way, could not be decoded, or were skipped to keep up."""
+        return self._missing + self._decoder.failed + self.queue.dropped + self._stale
 
-    def _decoded(self) -> Iterator[av.VideoFrame]:
-        with self._connect() as container:
-            if not container.streams.video:
-                raise P2uieError(f"{self.name}: it sends no video")
-            stream = container.streams.video[0]
-            stream.codec_context.thread_type = "SLICE"  # frame threads would each add a frame of delay
-            for packet in container.demux(stream):
-                if self.stopped.is_set():
-                    return
-                try:
-                    frames = packet.decode()
-                except av.InvalidDataError:  # packets were lost, or the first key frame has not come yet
-                    continue
-                rate = fraction(stream.codec_context.framerate or stream.average_rate)
-                self.rate = rate if 1 <= rate <= 240 else self.rate
-                yield from frames
+    def frames(self) -> Iterator[LiveFrame]:
+        """Times are seconds since the first packet, spaced as the camera spaced them."""
+        receiver = threading.Thread(target=self._receive_all, name="p2uie-receive", daemon=True)
+        receiver.start()
+        try:
+            while not self.stopped.is_set():
+                if packet := self.queue.get(POLL):
+                    try:
+                        frames = self._decode(packet)
+                    except Exception as error:  # such as a codec that FFmpeg lacks
+                        self._report(reason(error))
+                        continue
+                    yield from frames
+        finally:
+            self.stopped.set()
+            receiver.join()
 
-    def frames(self) -> Iterator[Timed]:
-        """Times are seconds on this machine's clock since the start, spaced as the camera spaced them."""
-        started, offset, last = time.monotonic(), 0.0, -1.0
-        while not self.stopped.is_set():
-            problem = "the stream ended"
-            try:
-                for frame in self._decoded():
-                    now = time.monotonic() - started
-                    stated = now if frame.pts is None else frame.time
-                    if self.problem or abs(stated + offset - now) > SILENCE:
-                        offset = now - stated
-                    if self.problem:
-                        log.info("%s: receiving %dx%d", self.name, frame.width, frame.height)
-                    self.problem, last = "", max(stated + offset, last + 0.001)
-                    yield Timed(frame, round(last / TICK) * TICK, 1 / self.rate)
-            except av.FFmpegError as error:
-                problem = "no data arrives" if isinstance(error, av.ExitError) else reason(error)
-            if problem != self.problem and not self.stopped.is_set():
-                log.warning("%s: %s; trying again", self.name, problem)
+    def _report(self, problem: str) -> None:
+        if problem != self.problem and not self.stopped.is_set():
+            log.warning("%s: %s; trying again", self.name, problem)
             self.problem = problem
-            self.stopped.wait(0.1)
+
+    def _receive_all(self) -> None:
+        while not self.stopped.is_set():
+            try:
+                with closing(Child(receive, self._address)) as child:
+                    self._receive(child)
+            except Exception as error:
+                self._report("the receiver has ended" if isinstance(error, EOFError) else reason(error))
+                self.stopped.wait(SILENCE)
+
+    def _receive(self, child: Child) -> None:
+        """Returns if the child hangs."""
+        heard, patience = time.monotonic(), CONNECT
+        while not self.stopped.is_set():
+            if child.connection.poll(POLL):
+                message = child.connection.recv()
+                if isinstance(message, Packet):
+                    self._accept(message)
+                else:
+                    self._report(message)
+                heard, patience = time.monotonic(), STALLED if isinstance(message, Packet) else CONNECT
+            elif time.monotonic() - heard > patience:
+                return self._report(NO_DATA)
+            elif time.monotonic() - heard > SILENCE and not self.problem:
+                self._report(NO_DATA)
+
+    def _accept(self, packet: Packet) -> None:
+        if packet.connection != self._connection:
+            self._connection = packet.connection
+            self._clock.restart()
+        seconds = self._clock.place(packet.time, packet.arrived)
+        if self._clock.jumped:
+            self._period.restart()
+        self._missing += self._period.missing_before(seconds, packet.after_loss)
+        if not packet.data:
+            self._missing += 1
+            return
+        packet = replace(packet, time=seconds)
+        self.on_packet(packet)
+        self.queue.put(packet)
+
+    def _decode(self, packet: Packet) -> list[LiveFrame]:
+        decoded = self._decoder.decode(packet)
+        if time.monotonic() - packet.arrived > STALE and len(self.queue):
+            self._stale += len(decoded)
+            return []
+        if self._decoder.fruitless > SILENCE:
+            self._report("video arrives, but no key frame to start from")
+        return [self._show(frame, origin) for frame, origin in decoded]
+
+    def _show(self, frame: av.VideoFrame, packet: Packet) -> LiveFrame:
+        rate = self._decoder.stated_rate or Fraction(round(1 / (self._period.seconds or 1 / self.rate)))
+        self.rate = rate if 1 <= rate <= 240 else self.rate
+        if self.problem:
+            log.info("%s: receiving %dx%d %s", self.name, frame.width, frame.height, packet.format.codec)
+        self.problem = ""
+        return LiveFrame(frame, round((packet.time or 0) / TICK) * TICK, 1 / self.rate, arrived=packet.arrived)

@@ -112,17 +112,21 @@ class VideoWriter:
         return planar(frame) if has_alpha(frame.format) and self._encoder != "ffv1" else frame
 
     def write(self, timed: Timed) -> None:
+        self._container.mux(self.encode(timed))
+
+    def encode(self, timed: Timed) -> list[av.Packet[av.VideoStream]]:
         frame, pts = self._encodable(timed.frame), round(timed.time / self._tick)
         self._last = pts if self._last is None else max(pts, self._last + 1)
         frame.pts, frame.time_base = self._last, self._tick
         frame.duration = max(1, round(timed.duration / self._tick))
         frame.pict_type = PictureType.NONE  # or the encoder copies the source's choices
-        self._encode(frame)
+        return self._encode(frame)
 
     def flush(self) -> None:
-        self._encode(None)
+        self._container.mux(self._encode(None))
 
-    def _encode(self, frame: av.VideoFrame | None) -> None:
-        for packet in self.stream.encode(frame):
+    def _encode(self, frame: av.VideoFrame | None) -> list[av.Packet[av.VideoStream]]:
+        packets = self.stream.encode(frame)
+        for packet in packets:
             packet.duration = packet.duration or self._period  # or an MP4 may end before its last frame
-            self._container.mux(packet)
+        return packets

@@ -135,7 +135,10 @@ class EnhanceNode(Node):
         for timed in source.frames():
             if self._listening:
                 header = Header(stamp=self.get_clock().now().to_msg(), frame_id=self.settings["frame_id"])
-                self._receive(0, _StreamFrame(header, timed.frame))
+                try:
+                    self._receive(0, _StreamFrame(header, timed.frame))
+                except Exception as error:  # no frame may end the stream
+                    self._skip(error)
 
     def _receive(self, eye: int, message: Any) -> None:
         self._health.counts["received"] += 1
@@ -164,11 +167,14 @@ class EnhanceNode(Node):
                 if self._has_subscribers:
                     self._process(job)
             except Exception as error:  # no frame may end the node
-                self._health.counts["bad"] += 1
-                self._health.bad_frame = reason(error)
-                self.get_logger().warning(f"skipped a frame: {reason(error)}", throttle_duration_sec=LOG_EVERY)
+                self._skip(error)
             for eye, message in job.messages.items():
                 self._cameras[eye].info.finish_image(message)
+
+    def _skip(self, error: Exception) -> None:
+        self._health.counts["bad"] += 1
+        self._health.bad_frame = reason(error)
+        self.get_logger().warning(f"skipped a frame: {reason(error)}", throttle_duration_sec=LOG_EVERY)
 
     def _process(self, job: _Job) -> None:
         started, health = time.perf_counter(), self._health
@@ -195,7 +201,7 @@ class EnhanceNode(Node):
             outputs[eye].publish(job.messages[eye], picture.showing(results[eye]))
 
     def _report(self) -> None:
-        dropped = self._mailbox.dropped * len(self._cameras)
+        dropped = self._mailbox.dropped * len(self._cameras) + (self._source.lost if self._source else 0)
         status = self._health.status(
             self.get_fully_qualified_name(), self.viewing, self.tracking, self.settings, dropped, self._listening
         )
