@@ -50,15 +50,6 @@ def bag(output: str, source: str) -> None:
                 writer.write(topic, time, data)
 
 
-def stream(output: str, source: str) -> None:
-    from p2uie_edge.io.streams.outputs import Relay
-    from p2uie_edge.io.streams.source import Source
-
-    relay = Relay(output)
-    for timed in Source(source).frames():
-        relay.write(timed)
-
-
 def ros(output: str, source: str) -> None:
     import rclpy
     from sensor_msgs.msg import Image
@@ -70,4 +61,4 @@ def ros(output: str, source: str) -> None:
 
 
 if __name__ == "__main__":
-    {run.__name__: run for run in (photo, folder, video, bag, stream, ros)}[sys.argv[1]](*sys.argv[2:])
+    {run.__name__: run for run in (photo, folder, video, bag, ros)}[sys.argv[1]](*sys.argv[2:])

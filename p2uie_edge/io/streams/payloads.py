@@ -97,7 +97,7 @@ class Depayloader:
     def __init__(self) -> None:
         self._codec: str | None = None
         self._jpeg = JpegJoiner()
-        self._parameter_sets: dict[int, bytes] = {}  # the latest of each type
+        self._parameter_sets = {codec: dict[int, bytes]() for codec in _SYNTAX}  # the latest of each type
         self._held: list[bytes] = []  # units that were sent ahead of their frame
 
     def join(self, payloads: Sequence[bytes | None]) -> CodedFrame | None:
@@ -105,18 +105,16 @@ class Depayloader:
         codec = codec_of(payloads) or self._codec
         if not codec:
             return None
-        if self._codec not in (None, codec):
-            self._parameter_sets, self._held = {}, []
         self._codec = codec
         if codec == "mjpeg":
             try:
                 return CodedFrame(self._jpeg.join(payloads), Format(codec), key=True)
             except (ValueError, struct.error):
                 return CodedFrame(b"", Format(codec), key=False)
-        syntax = _SYNTAX[codec]
+        syntax, sets = _SYNTAX[codec], self._parameter_sets[codec]
         new = list(syntax.units(payloads))
-        self._parameter_sets |= {kind: unit for unit in new if (kind := syntax.type_of(unit)) in syntax.parameter_sets}
-        format = Format(codec, _annex_b([unit for _, unit in sorted(self._parameter_sets.items())]))
+        sets |= {kind: unit for unit in new if (kind := syntax.type_of(unit)) in syntax.parameter_sets}
+        format = Format(codec, _annex_b([unit for _, unit in sorted(sets.items())]))
         if not any(syntax.type_of(unit) in syntax.slices for unit in new):
             self._held = (self._held + new)[-16:]
             return None if new and None not in payloads else CodedFrame(b"", format, key=False)
