@@ -86,7 +86,7 @@ def test_bench_follows_frames_through_a_stream(tmp_path):
     options = "--interface", "stream", "--size", "320x180", "--seconds", 1, "--json", tmp_path / "a.json"
     subprocess.run(isolated([*P2UIE, "bench", *options]), check=True)
     rows = json.loads((tmp_path / "a.json").read_text())["rows"]
-    assert [row["model"] for row in rows] == ["plain relay", "lite"]
+    assert [row["model"] for row in rows] == ["GStreamer relay", "lite"]
     for row in rows:
         assert row["lost"] < 15  # of 30: their numbers survive coding and enhancing
         assert 0 < row["p50_ms"] < 3000  # a misread number would be matched with a frame of the warm-up, or a later one

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,7 +12,7 @@ import threading
 import time
 from array import array
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -24,6 +26,7 @@ from p2uie_benchmarks.speed.rows import Row, against, row
 from p2uie_benchmarks.speed.timing import CAMERA_HZ, camera_clock
 from p2uie_benchmarks.speed.workload import Workload
 from p2uie_edge import P2uieError
+from p2uie_edge.io.addresses import endpoint
 from p2uie_edge.io.streams.outputs import Relay
 from p2uie_edge.io.streams.source import Source
 from p2uie_edge.io.video.pixels import as_yuv, planar
@@ -33,15 +36,32 @@ WARM_UP = 6  # seconds, for the model to load and ROS to connect
 BITS, BLOCK = 16, 16  # a frame's number, in black and white blocks that survive coding and enhancing
 DROPS = 0.5, 3  # seconds of silence: too short for the source to reconnect, and long enough
 PLAIN = "-m", "p2uie_benchmarks.speed.plain"
+# It only decodes and encodes, with the relay's own settings, and with no queue, jitter buffer or clock to wait for.
+GSTREAMER = """
+    udpsrc address=127.0.0.1 port={} buffer-size=4194304 caps=application/x-rtp,encoding-name=H264,payload=96
+    ! rtph264depay ! avdec_h264 thread-type=slice
+    ! x264enc tune=zerolatency speed-preset=ultrafast bitrate=6000 vbv-buf-capacity=250 key-int-max=30
+    ! rtph264pay config-interval=-1 mtu=1200 ! udpsink host=127.0.0.1 port={} sync=false
+"""
+log = logging.getLogger(__name__)
 
 
 @contextmanager
-def _child(*arguments: str) -> Iterator[int]:
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL) as child:
+def _child(*command: str) -> Iterator[int]:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
         try:
             yield child.pid
         finally:
             child.kill()
+
+
+def _resident_megabytes(pid: int) -> float:
+    """Of a process and its children."""
+    children = []
+    for task in Path(f"/proc/{pid}/task").glob("*"):
+        with suppress(OSError):  # the thread has ended
+            children += (task / "children").read_text().split()
+    return sum(peak_megabytes(process, "VmRSS") or 0 for process in (str(pid), *children))
 
 
 def _measure_latency(
@@ -53,7 +73,7 @@ def _measure_latency(
         sent[index] = now
         send(index)
         if index % CAMERA_HZ == 0 and index >= WARM_UP * CAMERA_HZ:
-            memory.append(peak_megabytes(pid, "VmRSS"))
+            memory.append(_resident_megabytes(pid))
     counted = range(WARM_UP * CAMERA_HZ, count)
     latencies = [arrived[index] - sent[index] for index in counted if index in arrived]
     if len(latencies) < 2:
@@ -66,21 +86,42 @@ def _measure_latency(
 def _free_address() -> str:
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.bind(("127.0.0.1", 0))
-        return f"rtp://127.0.0.1:{probe.getsockname()[1] & ~1}"
+        return f"rtp://127.0.0.1:{probe.getsockname()[1]}"
+
+
+def _has_gstreamer() -> bool:
+    return bool(shutil.which("gst-inspect-1.0")) and not any(
+        subprocess.run(["gst-inspect-1.0", "--exists", element]).returncode
+        for element in ("rtph264depay", "avdec_h264", "x264enc")
+    )
+
+
+def _gstreamer(source: str, output: str) -> list[str]:
+    return ["gst-launch-1.0", "-q", *GSTREAMER.format(endpoint(source)[1], endpoint(output)[1]).split()]
+
+
+def _enhancing(options: list[str], source: str, output: str) -> list[str]:
+    return [sys.executable, "-m", "p2uie_edge", "enhance", source, "-o", output, *options]
 
 
 def stream(workload: Workload) -> Iterator[Row]:
     for size in workload.sizes:
         frames = [planar(av.VideoFrame.from_ndarray(frame, "bgr24")) for frame in workload.frames(size)]
-        rows = [_relayed("plain relay", frames, workload, [*PLAIN, "stream"])]
-        for subject in workload.subjects:
-            command = ["-m", "p2uie_edge", "enhance", *subject.options(), "-o"]
-            rows.append(_relayed(subject.model, frames, workload, command) | subject.labels())
-        yield from against(rows[0], rows[1:])
+        rows = [
+            _relayed(subject.model, frames, workload, partial(_enhancing, subject.options())) | subject.labels()
+            for subject in workload.subjects
+        ]
+        if _has_gstreamer():
+            yield from against(_relayed("GStreamer relay", frames, workload, _gstreamer), rows)
+        else:
+            log.warning("The stream's baseline needs: sudo apt install gstreamer1.0-{tools,libav,plugins-{good,ugly}}")
+            yield from rows
 
 
-def _relayed(name: str, frames: list[av.VideoFrame], workload: Workload, command: list[str]) -> Row:
-    """`command` is given the address to send to, then the one to listen on."""
+def _relayed(
+    name: str, frames: list[av.VideoFrame], workload: Workload, command: Callable[[str, str], list[str]]
+) -> Row:
+    """`command` is given the address to listen on, then the one to send to."""
     input_address, output_address, arrived = _free_address(), _free_address(), dict[int, float]()
     viewer = Source(output_address)
 
@@ -110,7 +151,7 @@ def _relayed(name: str, frames: list[av.VideoFrame], workload: Workload, command
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        with _child(*command, output_address, input_address) as pid:
+        with _child(*command(input_address, output_address)) as pid:
             with closing(Relay(input_address)) as camera:
                 latencies, more = _measure_latency(partial(send, camera), arrived, workload.seconds or 5, pid)
             more["back_after_drop_ms"] = round(1e3 * max(recovery_time(pause) for pause in DROPS))
@@ -173,7 +214,7 @@ def _republished(name: str, size: tuple[int, int], workload: Workload, command: 
     spinner = threading.Thread(target=spin)
     spinner.start()
     try:
-        with _child(*command) as pid:
+        with _child(sys.executable, *command) as pid:
             latencies, more = _measure_latency(send, arrived, workload.seconds or 5, pid)
     finally:
         done.set()
