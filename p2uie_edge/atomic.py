@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import logging
 import os
 import shutil
+import sys
 import threading
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from p2uie_edge.errors import P2uieError
 
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import fcntl
+
 LONGEST_NAME = 200  # bytes; disks allow 255, and writers add endings of their own, such as _0.db3-journal
+RETRY = 0.02  # seconds between tries for a lock
 log = logging.getLogger(__name__)
 _claims: dict[Path, int] = {}  # each name that `exclusive` holds, and for which thread
 
@@ -42,6 +50,21 @@ def _beside(path: Path, state: str) -> Path:
     return path.with_name(f".{stem}.{state}{ending}")
 
 
+def _try_lock(file: BinaryIO) -> bool:
+    """False if another holds the file. Closing it releases the lock."""
+    try:
+        if sys.platform == "win32":
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):  # Windows and SMB shares give the second
+        return False
+    except OSError as error:  # a share that is mounted without locks must still be usable
+        if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+            raise
+    return True
+
+
 @contextmanager
 def _locked(path: Path, wait: bool) -> Iterator[None]:
     # The lock is a file beside the output, so other machines on a share see it. It needs no hard links or
@@ -49,16 +72,12 @@ def _locked(path: Path, wait: bool) -> Iterator[None]:
     lock = _beside(path.with_name(path.name.lower()), "lock")
     while True:
         with lock.open("ab") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):  # SMB shares give the second
+            if not _try_lock(file):
                 if not wait:
-                    raise P2uieError(f"{path}: another run is writing it") from None
+                    raise P2uieError(f"{path}: another run is writing it")
                 log.info("%s: waiting for another run that is writing it", path)
-                fcntl.flock(file, fcntl.LOCK_EX)
-            except OSError as error:  # a share that is mounted without locks must still be usable
-                if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-                    raise
+                while not _try_lock(file):
+                    time.sleep(RETRY)
             try:
                 if not os.path.samestat(os.fstat(file.fileno()), lock.stat()):
                     continue
@@ -67,6 +86,8 @@ def _locked(path: Path, wait: bool) -> Iterator[None]:
             try:
                 yield
             finally:
+                if sys.platform == "win32":  # it removes no open file, so none that the next holder has
+                    file.close()
                 with suppress(OSError):
                     lock.unlink()
             return

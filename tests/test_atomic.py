@@ -100,3 +100,40 @@ def test_a_claimed_name_is_written_by_its_holder_alone(tmp_path):
         write("mine")
         assert isinstance(pool.submit(write, "theirs").exception(), P2uieError)
     assert contents(tmp_path) == {"a": "mine"}
+
+
+# No Windows is at hand. This has its locking call, its refusal to remove an open file, and no fcntl.
+AS_ON_WINDOWS = """
+import fcntl, os, pathlib, sys, types
+import p2uie_edge.atomic
+
+def locking(descriptor, mode, length, flock=fcntl.flock, flags=fcntl.LOCK_EX | fcntl.LOCK_NB):
+    try:
+        flock(descriptor, flags)
+    except BlockingIOError:
+        raise PermissionError from None
+
+def unlink(path, missing_ok=False, unlink=pathlib.Path.unlink):
+    if any(link.resolve() == path for link in pathlib.Path("/proc/self/fd").iterdir()):
+        raise PermissionError
+    unlink(path, missing_ok)
+
+sys.modules |= {"fcntl": None, "msvcrt": types.SimpleNamespace(locking=locking, LK_NBLCK=2)}
+sys.platform, pathlib.Path.unlink = "win32", unlink
+del sys.modules["p2uie_edge.atomic"]
+from p2uie_edge.atomic import atomic
+
+with atomic(pathlib.Path(sys.argv[1])) as partial:
+    partial.write_text("first")
+    try:
+        with atomic(pathlib.Path(sys.argv[1])):
+            pass
+    except ValueError as error:
+        print(error)
+"""
+
+
+def test_names_are_claimed_with_the_calls_that_windows_has(tmp_path):
+    printed = subprocess.check_output([sys.executable, "-c", AS_ON_WINDOWS, tmp_path / "a.jpg"], text=True)
+    assert "another run is writing it" in printed
+    assert contents(tmp_path) == {"a.jpg": "first"}

@@ -77,7 +77,8 @@ class Survey:
 
 
 def _name(path: Path, folder: Path) -> str:
-    return os.path.relpath(real_path(path.parent) / path.name, folder)
+    path = real_path(path.parent) / path.name
+    return os.path.relpath(path, folder) if path.drive == folder.drive else str(path)  # Windows has several roots
 
 
 def _fingerprint(path: Path) -> str:
