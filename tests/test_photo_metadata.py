@@ -166,3 +166,27 @@ def test_a_comparison_states_its_own_size(tmp_path, convert):
     Image.fromarray(rgb()).save(source := tmp_path / "a.jpg")
     write_tags(source, "-ExifImageWidth=160")
     assert read_tags(convert(source, "b.jpg", compare=True)[0], "ExifImageWidth") == {"ExifImageWidth": 320}
+
+
+@pytest.mark.parametrize("options", [{"compare": True}, {"purpose": "tracking"}], ids=str)
+@pytest.mark.parametrize("ending", ["jpg", "png"])
+def test_comparisons_and_tracking_pictures_keep_the_tags_that_still_hold(tmp_path, convert, ending, options):
+    Image.fromarray(rgb()).save(source := tmp_path / f"a.{ending}", icc_profile=ICC, dpi=(300, 300))
+    write_tags(source, "-Comment=dive 3", "-EXIF:Make=Canon", "-XMP:Title=reef", "-PNG:Gamma=1")
+    output, notes = convert(source, f"b.{ending}", **options)
+    names = "Comment", "Make", "Title", "Gamma", "JFIF:XResolution", "PixelsPerUnitX", "Validate"
+    assert read_tags(output, *names) == read_tags(source, *names)
+    if "compare" in options:
+        assert (Image.open(output).info["icc_profile"], notes) == (ICC, "")
+    else:
+        assert notes.endswith("G: the ICC profile\n")
+
+
+def test_a_grey_png_has_no_rgb_background(tmp_path, convert):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"bKGD", b"\0\xff" * 3)
+    Image.fromarray(rgb()).save(source := tmp_path / "a.png", pnginfo=chunks)
+    assert read_tags(convert(source, "b.png")[0], "BackgroundColor") == {"BackgroundColor": "255 255 255"}
+    output, notes = convert(source, "c.png", purpose="tracking")
+    assert not read_tags(output, "BackgroundColor")
+    assert "bKGD" in notes

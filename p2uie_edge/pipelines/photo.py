@@ -31,7 +31,7 @@ def _comparison(photo: Photo, enhanced: Packed, bits: int | None) -> Photo:
     before = BitDepth(bits).expand(photo.frame) if enhanced.bits == 16 else photo.frame
     frame = Packed(join(before.pixels, enhanced.pixels), rgb=True, bits=enhanced.bits)
     alpha, bands = (None if layer is None else join(layer, layer) for layer in (photo.alpha, photo.bands))
-    return replace(photo, frame=frame, alpha=alpha, bands=bands, header=photo.header.portable().resized(*frame.size))
+    return replace(photo, frame=frame, alpha=alpha, bands=bands, header=photo.header.resized(*frame.size))
 
 
 def enhance_photo(
@@ -50,7 +50,7 @@ def enhance_photo(
             if compare or photo.no_data is not None:
                 enhanced = enhanced.in_colour()
             elif header.icc:  # a colour profile does not fit grey pixels
-                photo = replace(photo, header=replace(header.portable(), icc=b""))
+                photo = replace(photo, header=replace(header.without_blocks("icc"), icc=b""))
         if photo.no_data is not None:
             _avoid_no_data(photo.frame.pixels, enhanced.pixels, photo.no_data)
     result = _comparison(photo, enhanced, bits) if compare else replace(photo, frame=enhanced)

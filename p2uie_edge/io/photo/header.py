@@ -12,6 +12,7 @@ from PIL.ExifTags import Base as Tag
 
 from p2uie_edge.io.photo import tags
 
+APPENDED = "appended"  # other pictures, a video, or their index
 RESOLUTION = "the print resolution"
 CREDENTIALS = "the content credentials, which sign the original pixels"
 _TAG_NAMES: dict[int, str] = {
@@ -33,6 +34,7 @@ class Block(NamedTuple):
 
     name: str  # for the user; empty if it is a part of the header's EXIF, XMP, ICC or IPTC, or says nothing
     data: bytes = b""  # as it is stored; empty if it cannot be copied
+    holds: str = ""  # which field of the header it stores, or APPENDED
 
 
 def remove_xmp(xmp: bytes, names: bytes) -> bytes:
@@ -70,17 +72,26 @@ class Header:
             directory = directory.without({max(entries, key=lambda tag: len(entries[tag].value))})
         return tags.write_directories(directory) if directory.children else b""
 
+    def without_blocks(self, *kinds: str) -> Header:
+        """Without the blocks that hold these. Encoders make new ones from the fields."""
+        xmp = remove_xmp(self.xmp, _APPENDED_XMP) if APPENDED in kinds else self.xmp
+        return replace(self, xmp=xmp, blocks=[block for block in self.blocks if block.holds not in kinds])
+
     def portable(self) -> Header:
-        """Without the blocks, and without XMP's pointers to a video or gain map among them."""
-        return replace(self, xmp=remove_xmp(self.xmp, _APPENDED_XMP), blocks=[])
+        """For another format."""
+        return replace(self.without_blocks(APPENDED), blocks=[])
+
+    def has_block(self, kind: str) -> bool:
+        return any(block.holds == kind for block in self.blocks)
 
     def resized(self, width: int, height: int) -> Header:
-        """For a picture of another size, which a map position would no longer fit."""
+        """For a picture of another size, which a map position, overviews and appended parts would no longer fit."""
         sizes = {Tag.ImageWidth: width, Tag.ImageLength: height, Tag.ExifImageWidth: width, Tag.ExifImageHeight: height}
         xmp = remove_xmp(self.xmp, rb"(?:exif:Pixel[XY]Dimension|tiff:Image(?:Width|Length)|GPano:\w+)")
         tiff_tags = self.tiff_tags and self.tiff_tags.without(tags.GEOTIFF | set(sizes))
         exif = tags.patch_numbers(self.exif, sizes)  # type: ignore[arg-type]
-        return replace(self, size=(width, height), exif=exif, xmp=xmp, tiff_tags=tiff_tags)
+        resized = replace(self, size=(width, height), exif=exif, xmp=xmp, tiff_tags=tiff_tags)
+        return resized.without_blocks("exif", "xmp", APPENDED)
 
     def contents(self) -> list[str]:
         """A name for each thing that is here, so that an output can be compared with its input."""

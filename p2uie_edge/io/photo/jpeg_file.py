@@ -11,7 +11,7 @@ import numpy as np
 
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.photo import jpeg, tags
-from p2uie_edge.io.photo.header import CREDENTIALS, RESOLUTION, Block, Header, remove_xmp
+from p2uie_edge.io.photo.header import APPENDED, CREDENTIALS, RESOLUTION, Block, Header, remove_xmp
 from p2uie_edge.io.photo.picture import TO_RGB, Photo, Unsupported
 
 QUALITY = 95  # or the source's, where that is higher
@@ -24,6 +24,7 @@ _LONGEST_SEGMENT, _LONGEST_SIDE = 65533, 65500
 _EXIF, _ICC, _PHOTOSHOP, _MPF = b"Exif\0\0", b"ICC_PROFILE\0", b"Photoshop 3.0\0", b"MPF\0"
 _XMP, _EXTENDED_XMP = b"http://ns.adobe.com/xap/1.0/\0", b"http://ns.adobe.com/xmp/extension/\0"
 _IPTC = b"8BIM\4\4\0\0"
+_HOLDS = {_EXIF: "exif", _XMP: "xmp", _EXTENDED_XMP: "xmp", _ICC: "icc", _MPF: APPENDED}
 _MP_ENTRIES = 0xB002
 _XMP_STUB = (
     b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
@@ -54,16 +55,15 @@ def _block(segment: jpeg.Segment) -> Block:
         return Block(RESOLUTION if body[7:8] != b"\0" else "", data)
     if body.startswith(_PHOTOSHOP):
         others = set(re.findall(rb"(?s)8BIM(..)", body)) - {b"\4\4", b"\4\x25"}  # IPTC and its digest
-        return Block("Photoshop's settings" if others else "", data)
-    if body.startswith((_EXIF, _XMP, _EXTENDED_XMP, _ICC, _MPF)):
-        return Block("", data)
-    return Block(f"the APP{marker - jpeg.APP0} segment", data)
+        return Block("Photoshop's settings" if others else "", data, "iptc")
+    holds = next((kind for start, kind in _HOLDS.items() if body.startswith(start)), "")
+    return Block("" if holds else f"the APP{marker - jpeg.APP0} segment", data, holds)
 
 
 def _appended(trailer: bytes) -> list[Block]:
     found = {APPENDED_VIDEO: rb"\0\0\0.ftyp", APPENDED_PICTURES: rb"\xff\xd8\xff[\xdb\xc4\xe0-\xef]"}
     names = [name for name, sign in found.items() if re.search(sign, trailer, re.S)] or [_APPENDED_DATA]
-    return [Block(name) for name in names] if trailer else []
+    return [Block(name, holds=APPENDED) for name in names] if trailer else []
 
 
 def _whole_xmp(main: bytes, extensions: list[bytes]) -> bytes:
@@ -136,17 +136,22 @@ def _xmp_segments(xmp: bytes) -> list[bytes]:
     return [jpeg.pack(_APP1, body) for body in (_XMP + _XMP_STUB % digest, *extensions)]
 
 
-def _new_segments(header: Header) -> list[bytes]:
-    """For metadata that comes from another format."""
-    exif = header.exif_block(_LONGEST_SEGMENT - len(_EXIF))
-    parts = [jpeg.pack(_APP1, _EXIF + exif) if exif else jpeg.pack(jpeg.APP0, b"JFIF\0\1\1\0\0\1\0\1\0\0")]
-    parts += _xmp_segments(header.xmp)
-    if len(icc := _pieces(header.icc, _LONGEST_SEGMENT - len(_ICC) - 2)) < 256:
-        parts += [jpeg.pack(_APP2, _ICC + bytes([number, len(icc)]) + piece) for number, piece in enumerate(icc, 1)]
-    if iptc := header.iptc:
+def _metadata_segments(header: Header) -> list[bytes]:
+    """The source's, and new ones for whatever they do not hold."""
+    new = []
+    if not header.has_block("exif") and (exif := header.exif_block(_LONGEST_SEGMENT - len(_EXIF))):
+        new.append(jpeg.pack(_APP1, _EXIF + exif))
+    elif not header.blocks:
+        new.append(jpeg.pack(jpeg.APP0, b"JFIF\0\1\1\0\0\1\0\1\0\0"))
+    if not header.has_block("xmp"):
+        new += _xmp_segments(header.xmp)
+    if not header.has_block("icc") and len(icc := _pieces(header.icc, _LONGEST_SEGMENT - len(_ICC) - 2)) < 256:
+        new += [jpeg.pack(_APP2, _ICC + bytes([number, len(icc)]) + piece) for number, piece in enumerate(icc, 1)]
+    if not header.has_block("iptc") and (iptc := header.iptc):
         resource = _IPTC + struct.pack(">I", len(iptc)) + iptc + bytes(len(iptc) % 2)
-        parts += [jpeg.pack(_APP13, _PHOTOSHOP + p) for p in _pieces(resource, _LONGEST_SEGMENT - len(_PHOTOSHOP))]
-    return parts
+        new += [jpeg.pack(_APP13, _PHOTOSHOP + p) for p in _pieces(resource, _LONGEST_SEGMENT - len(_PHOTOSHOP))]
+    copied = [block.data for block in header.blocks]
+    return sorted(new + copied, key=lambda segment: segment[:2]) if new else copied  # JFIF and EXIF must lead
 
 
 def _move_index(picture: bytearray, header: JpegHeader) -> None:
@@ -176,9 +181,9 @@ def encode(photo: Photo) -> bytes:
     coded = jpeg8_encode(
         pixels, max(QUALITY, coding.quality), subsampling=coding.sampling if pixels.ndim == 3 else None
     )
-    metadata = [block.data for block in header.blocks] or _new_segments(header)
+    metadata = _metadata_segments(header)
     picture = bytearray().join([jpeg.START, *metadata, memoryview(coded)[coded.index(b"\xff\xdb") :]])
-    if header.blocks and coding.trailer:
+    if header.has_block(APPENDED):
         _move_index(picture, coding)
         picture += coding.trailer
     return picture  # type: ignore[return-value]

@@ -16,6 +16,7 @@ from p2uie_edge.io.photo.picture import SPLIT, Photo, Unsupported
 _STORAGE = {b"IHDR", b"PLTE", b"IDAT", b"IEND", b"tRNS", b"hIST", b"sBIT", b"sPLT", b"iDOT", b"acTL", b"fcTL", b"vpAg"}
 _COLOUR_SPACE = {b"gAMA", b"cHRM", b"cICP", b"mDCV"}
 _XMP = b"XML:com.adobe.xmp"
+_RGB_BACKGROUND = b"\0\0\0\6bKGD"  # not valid in a grey picture
 _AFTER_HEADER = 33
 _LONGEST_TEXT = 64 * 2**20
 
@@ -55,19 +56,19 @@ def read_header(data: bytes) -> Header:
             raise Unsupported("it holds several pictures", SPLIT.replace("{input}", "apng:{input}"))
         if name in _STORAGE:
             continue
-        label, keyword, copied = "", body.partition(b"\0")[0], True
+        label, holds, keyword, copied = "", "", body.partition(b"\0")[0], True
         if name in (b"tEXt", b"zTXt", b"iTXt"):
             if keyword == _XMP:
-                xmp = _content(name, body)
+                xmp, holds = _content(name, body), "xmp"
             elif keyword == b"Raw profile type exif" and not exif:  # as ImageMagick writes it: a title, then hex
                 with suppress(ValueError):
-                    exif = bytes.fromhex(_content(name, body).split(None, 2)[-1].decode())
+                    exif, holds = bytes.fromhex(_content(name, body).split(None, 2)[-1].decode()), "exif"
             else:
                 label = f"the text {keyword[:79].decode('latin-1')!r}"
         elif name == b"eXIf":
-            exif = body
+            exif, holds = body, "exif"
         elif name == b"iCCP":
-            icc = _content(name, body)
+            icc, holds = _content(name, body), "icc"
         elif name == b"pHYs":
             label = RESOLUTION if body[8:] == b"\1" else "the pixels' shape" if body[:4] != body[4:8] else ""
         elif name in _COLOUR_SPACE:
@@ -82,7 +83,7 @@ def read_header(data: bytes) -> Header:
             copied = name[3:].islower() or name in (b"tIME", b"sCAL", b"sTER")
             if name == b"bKGD" and data[24] >= 8 and data[25] != 3:  # but a palette's index means nothing in RGB
                 copied = True
-        blocks.append(Block(label, _pack(name, body) if copied else b""))
+        blocks.append(Block(label, _pack(name, body) if copied else b"", holds))
     size = struct.unpack_from(">II", data, 16)
     return Header("PNG", size, exif.removeprefix(b"Exif\0\0"), xmp, icc, blocks=blocks)
 
@@ -91,17 +92,20 @@ def decode(data: bytes, header: Header) -> Photo:
     return Photo.of(imagecodecs.png_decode(data), header)
 
 
-def _new_chunks(header: Header) -> Iterator[bytes]:
-    """For metadata that comes from another format."""
-    if header.icc:
+def _metadata_chunks(photo: Photo) -> Iterator[bytes]:
+    """The source's, and new ones for whatever they do not hold."""
+    header = photo.header
+    if header.icc and not header.has_block("icc"):
         yield _pack(b"iCCP", b"ICC profile\0\0" + zlib.compress(header.icc))
-    if exif := header.exif_block():
+    if not header.has_block("exif") and (exif := header.exif_block()):
         yield _pack(b"eXIf", exif)
-    if header.xmp:
+    if header.xmp and not header.has_block("xmp"):
         yield _pack(b"iTXt", _XMP + bytes(5) + header.xmp)
+    for block in header.blocks:
+        if photo.frame.pixels.ndim == 3 or not block.data.startswith(_RGB_BACKGROUND):
+            yield block.data
 
 
 def encode(photo: Photo) -> bytes:
     coded = imagecodecs.png_encode(photo.colour_and_alpha(), 1, strategy=imagecodecs.PNG.STRATEGY.RLE)
-    chunks = [block.data for block in photo.header.blocks] or _new_chunks(photo.header)
-    return b"".join([coded[:_AFTER_HEADER], *chunks, memoryview(coded)[_AFTER_HEADER:]])
+    return b"".join([coded[:_AFTER_HEADER], *_metadata_chunks(photo), memoryview(coded)[_AFTER_HEADER:]])

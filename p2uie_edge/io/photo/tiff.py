@@ -18,7 +18,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Packed
 from p2uie_edge.io.photo import tags
-from p2uie_edge.io.photo.header import Block, Header
+from p2uie_edge.io.photo.header import APPENDED, Block, Header
 from p2uie_edge.io.photo.picture import TO_RGB, Photo, Unsupported, premultiply, rescale, stated_bits, unpremultiply
 
 _MOST_SAMPLES = 8
@@ -107,7 +107,7 @@ def read_header(data: bytes) -> Header:
         icc=icc,
         iptc=iptc,
         tiff_tags=directory.without(set(apart)),
-        blocks=[Block("the overviews")] if pages.overviews else [],
+        blocks=[Block("the overviews", holds=APPENDED)] if pages.overviews else [],
         overviews=tuple(map(_size, pages.overviews)),
     )
 
@@ -235,7 +235,7 @@ def _levels(photo: Photo) -> list[np.ndarray]:
         colour = premultiply(colour, photo.alpha)
     extras = [layer for layer in (photo.alpha, photo.bands) if layer is not None]
     samples = np.dstack([colour, *extras]) if extras else colour
-    sizes = photo.header.overviews if isinstance(photo.header, TiffHeader) and photo.header.blocks else ()
+    sizes = photo.header.overviews if isinstance(photo.header, TiffHeader) and photo.header.has_block(APPENDED) else ()
     # An average would mix hidden pixels into visible ones.
     method = cv2.INTER_AREA if photo.frame.mask is None and samples.shape[2] <= 4 else cv2.INTER_NEAREST
     return [samples, *(np.atleast_3d(cv2.resize(samples, size, interpolation=method)) for size in sizes)]
