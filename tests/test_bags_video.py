@@ -13,6 +13,7 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 from rosbags import rosbag2
 from rosbags.typesys import Stores, get_typestore
+from videos import X265, enhanced, pictures, short, video
 
 from p2uie_edge.io.files import DEMO_CLIP
 from p2uie_edge.io.sampling import sample_frames
@@ -169,3 +170,12 @@ def test_protobuf_as_foxgloves_sdk_writes_it(tmp_path):
     new = [video.FromString(data) for data in messages(output, ENHANCED)]
     assert [(item.timestamp.seconds, item.frame_id) for item in new] == [(9 + index, "bow") for index in range(5)]
     assert len(played(tmp_path / "stream.h264", [item.data for item in new])) == 5
+
+
+def test_hlg_in_a_bag_stays_hlg_and_looks_as_it_does_in_a_file(tmp_path):
+    tags = "-color_primaries", "bt2020", "-colorspace", "bt2020nc", "-color_trc", "arib-std-b67"
+    source = short(tmp_path / "a.hevc", *X265, "-tune", "zerolatency", "-pix_fmt", "yuv420p10le", *tags)
+    output = run(blueos(tmp_path, [source.read_bytes()], "h265"))
+    (result := tmp_path / "b.hevc").write_bytes(b"".join(from_cdr(data)[1] for data in messages(output, ENHANCED)))
+    assert video(result)["color_transfer"] == "arib-std-b67"
+    assert difference(pictures(result)[0], pictures(enhanced(source, "file.mkv"))[0]).mean() < 4

@@ -8,6 +8,8 @@ import pytest
 from helpers import difference, dive, ffmpeg, p2uie, probe
 from videos import SMALL, X265, enhanced, pictures, short, video, with_box
 
+from p2uie_edge.frames import as_picture
+from p2uie_edge.io.sampling import all_frames
 from p2uie_edge.io.video.pixels import as_bgr
 from p2uie_edge.io.video.reader import first_frame
 
@@ -53,6 +55,12 @@ def test_hlg_is_published_as_sdr(tmp_path):
     sdr = sdr_clip(tmp_path / "sdr.mkv")
     frame = first_frame(as_hdr(sdr, tmp_path / "a.mov", "arib-std-b67"), 0)
     assert difference(as_bgr(frame)[..., ::-1], pictures(sdr)[0]).mean() < 7
+
+
+def test_hlg_is_sampled_as_sdr(tmp_path):
+    sdr = sdr_clip(tmp_path / "sdr.mkv")
+    sample, *_ = all_frames([as_hdr(sdr, tmp_path / "a.mov", "arib-std-b67")])
+    assert difference(as_picture(sample.frame), pictures(sdr)[0]).mean() < 7
 
 
 def dolby_vision_rpu():

@@ -17,7 +17,7 @@ import numpy as np
 from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Frame, Packed
-from p2uie_edge.io.files import check_readable, kind_of, walk
+from p2uie_edge.io.files import footage_kind, kind_of, walk
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class Sample:
     path: Path  # the photo, video or bag
     index: int  # of the frame in that file
     time: float  # seconds; 0 for a photo
-    frame: Frame  # at full range, even if the camera put 10, 12 or 14 bits in 16
+    frame: Frame  # in SDR, and at full range even if the camera put 10, 12 or 14 bits in 16
 
 
 def footage_in(inputs: Sequence[Path]) -> list[Path]:
@@ -40,9 +40,7 @@ def footage_in(inputs: Sequence[Path]) -> list[Path]:
                 raise P2uieError(f"{source}: no photos, videos or bags in this folder")
             found += inside
         else:
-            check_readable(source)
-            if not kind_of(source):
-                raise P2uieError(f"{source}: not a kind of photo, video or bag that is known by its extension")
+            footage_kind(source)  # which refuses what cannot be read
             found.append(source)
     return found
 
@@ -97,14 +95,14 @@ def _photo_samples(path: Path) -> Iterator[Sample]:
 
 
 def _video_samples(path: Path, wanted: int | None) -> Iterator[Sample]:
-    from p2uie_edge.io.video.pixels import as_yuv
     from p2uie_edge.io.video.reader import VideoReader
+    from p2uie_edge.io.video.rgb import view_of
 
     with closing(VideoReader(path)) as reader:
         step = max(1, (reader.expected_frames or 30 * wanted) // wanted) if wanted else 1
         for index, timed in enumerate(reader.frames()):
             if index % step == 0:
-                yield Sample(path, index, float(timed.time), as_yuv(timed.frame))
+                yield Sample(path, index, float(timed.time), view_of(timed.frame).frame)
 
 
 def _bag_samples(path: Path, wanted: int | None, topic: str | None) -> Iterator[Sample]:

@@ -68,7 +68,7 @@ def _learn_bit_depth(bag: Bag, camera: str, depth: BitDepth) -> None:
     """Shows `depth` the whole dive first, or 12 bits that start dark would pass for 10, and later dim in a step."""
     for _, source in CameraTopic(depth).frames(bag.messages(camera), BIT_DEPTH_STEP):
         frame = source.frame
-        if not isinstance(frame, Packed) or frame.pixels.itemsize == 1:
+        if source.planes or not isinstance(frame, Packed) or frame.pixels.itemsize == 1:
             return
         if frame.bits == 16 and frame.pixels[1:-1].max(initial=0) >= 2 ** SENSOR_DEPTHS[-2]:
             return  # no later frame can change that

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import errno
+import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, repeat
+from itertools import count, repeat
 from typing import TypeVar
 
 from p2uie_edge.atomic import atomic
@@ -41,6 +42,7 @@ class Batch:
 
     def __post_init__(self) -> None:
         self.enhancer = self.make_enhancer()
+        self._camera_enhancers = [self.enhancer]
         self._balance: Balance | None = None  # a survey's, used in place of the model
         # Finished photos count too, so that a rerun finds the depth that the first run found.
         self._photos = sorted(job.source for job in self.plan.jobs + self.plan.done if job.kind == "photo")
@@ -93,12 +95,11 @@ class Batch:
                     return _attempt(self._photo, job)
 
             with closing(self._map_photos(attempt, photos)) as results:
-                for count, result in enumerate(results, 1):
-                    progress(count, len(photos))
+                for done, result in enumerate(results, 1):
+                    progress(done, len(photos))
                     yield result
         for job in self.plan.jobs:
             if job.kind != "photo":
-                self.enhancer.reset()
                 yield _attempt(
                     partial(self._video if job.kind == "video" else self._bag, progress=bar(job.source.name)), job
                 )
@@ -156,7 +157,20 @@ class Batch:
 
     def _enhancers(self) -> Iterator[Enhancer]:
         """One for each camera in a file, since each has a history of its own."""
-        return chain([self.enhancer], iter(self.make_enhancer, None))
+        for camera in count():
+            if camera == len(self._camera_enhancers):
+                self._camera_enhancers.append(self._another_enhancer())
+            self._camera_enhancers[camera].reset()
+            yield self._camera_enhancers[camera]
+
+    def _another_enhancer(self) -> Enhancer:
+        """The first has said which backend runs."""
+        log = logging.getLogger("p2uie_edge.backends")
+        log.disabled = True
+        try:
+            return self.make_enhancer()
+        finally:
+            log.disabled = False
 
 
 def _attempt(work: Callable[[Job], Outcome], job: Job) -> tuple[Job, Outcome | str]:

@@ -13,9 +13,9 @@ from av.container import OutputContainer
 from av.stream import Disposition
 
 from p2uie_edge.io.video.losses import losses
-from p2uie_edge.io.video.pixels import as_yuv, blank, fill, planes_of
+from p2uie_edge.io.video.pixels import blank, fill, has_alpha, planes_of
 from p2uie_edge.io.video.reader import Camera, Timed, VideoReader, first_frame
-from p2uie_edge.io.video.rgb import needs_rgb, through_rgb
+from p2uie_edge.io.video.rgb import view_of
 from p2uie_edge.io.video.tags import lasting_tags
 from p2uie_edge.io.video.tracks import Tracks, open_output
 from p2uie_edge.io.video.writer import VideoWriter
@@ -37,10 +37,11 @@ def _beside(frame: av.VideoFrame, planes: list[Any], rotation: int) -> av.VideoF
 def enhanced(timed: Timed, enhance: Enhance, compare: bool, rotation: int = 0) -> Timed:
     frame, seconds = timed.frame, float(timed.time)
     frame.make_writable()  # the decoder may still refer to it; this must come before any view of its memory
-    if needs_rgb(frame):
-        planes = through_rgb(frame, lambda rgb: enhance(rgb, seconds))
+    if has_alpha(frame.format) and not planes_of(frame)[3].any():  # nothing in it may steer the next frames
+        planes = planes_of(frame)[:3]
     else:
-        planes = enhance(as_yuv(frame), seconds).visible()
+        view = view_of(frame)
+        planes = view.planes(enhance(view.frame, seconds))
     return replace(timed, frame=_beside(frame, planes, rotation) if compare else fill(frame, planes))
 
 

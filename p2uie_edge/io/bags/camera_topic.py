@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,7 @@ class CameraFrame:
     stamp: float  # seconds; 0 if the driver set none
     frame: Frame
     decoded: Any  # the ros_images.Picture or the av.VideoFrame that `frame` came from
+    planes: Callable[[Any], list[Any]] | None = None  # for a video: see FrameView
 
     @property
     def time(self) -> float:
@@ -77,7 +78,8 @@ class CameraTopic:
             yield from self._video_frames(self._decoder.flush())
 
     def _video_frames(self, decoded: Iterable[Decoded]) -> Iterator[CameraFrame]:
-        from p2uie_edge.io.video.pixels import as_yuv, planar
+        from p2uie_edge.io.video.pixels import planar
+        from p2uie_edge.io.video.rgb import view_of
 
         for item in decoded:
             message, fields = item.source
@@ -86,7 +88,8 @@ class CameraTopic:
             except P2uieError as error:
                 self.failures[str(error)] += 1
             else:
-                yield CameraFrame(message, fields, item.stamp, as_yuv(frame), frame)
+                view = view_of(frame)
+                yield CameraFrame(message, fields, item.stamp, view.frame, frame, view.planes)
 
     def frames(self, messages: Iterable[Message], step: int = 1) -> Iterator[tuple[int, CameraFrame]]:
         """Every `step`th frame, with its index. Only a video's other frames are decoded at all."""
@@ -101,7 +104,7 @@ class CameraTopic:
     def encode(self, source: CameraFrame, result: Any, encoding: str = "") -> Message:
         """The message of `source`, showing the frame `result`. An image keeps its encoding unless given another."""
         message, old = source.message, source.fields
-        if isinstance(source.decoded, ros_images.Picture):
+        if not source.planes:
             picture = source.decoded.showing(result)
             if ros2_type(message.topic.type) == IMAGE:
                 fields = ros_images.raw_fields(picture, encoding)
@@ -111,7 +114,10 @@ class CameraTopic:
             from p2uie_edge.io.bags.video import VideoEncoder
 
             self._encoder = self._encoder or VideoEncoder(old.format)
-            fields = {"format": self._encoder.format, "data": self._encoder.encode(result, source.decoded)}
+            fields = {
+                "format": self._encoder.format,
+                "data": self._encoder.encode(source.planes(result), source.decoded),
+            }
             # Players feed their decoder in the order of these times.
             self._last_time = max(message.time, self._last_time + 1)
             message = replace(message, time=self._last_time)

@@ -13,7 +13,6 @@ import numpy as np
 from av.video.frame import PictureType
 
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.frames import Yuv
 from p2uie_edge.io.video.pixels import blank, fill
 from p2uie_edge.io.video.reader import MAX_VIDEO_PIXELS
 from p2uie_edge.io.video.writer import CRF
@@ -100,8 +99,8 @@ class VideoEncoder:
         self._codec: Any = None
         self._frames = 0
 
-    def encode(self, result: Yuv, like: av.VideoFrame) -> np.ndarray:
-        frame = fill(blank(*result.size, like), result.visible())
+    def encode(self, planes: list[np.ndarray], like: av.VideoFrame) -> np.ndarray:
+        frame = fill(blank(like.width, like.height, like), planes)
         codec = self._codec
         if not codec or (codec.width, codec.height, codec.pix_fmt) != (frame.width, frame.height, frame.format.name):
             self._codec = self._open(frame)
