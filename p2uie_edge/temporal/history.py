@@ -13,19 +13,19 @@ import cv2
 import numpy as np
 
 from p2uie_edge.temporal import kernels
-from p2uie_edge.temporal.images import MAD_TO_SIGMA, Pyramid, blur, dilate, enlarge, halve, median, widen
+from p2uie_edge.temporal.images import MAD_TO_SIGMA, Pyramid, blur, dilate, enlarge, halve, median, quantile, widen
 from p2uie_edge.temporal.motion import MotionEstimator, warp
 
 
 class Limits(NamedTuple):
     """How a pixel is judged. The first three are in standard deviations of the noise, after a slight blur."""
 
-    speck_from: float = 1.33  # brighter than its past by this, it starts to count as a speck
+    speck_from: float = 1.7  # brighter than its past by this, it starts to count as a speck
     darker_from: float = 2.2  # darker by this, its past starts to be dropped
     softness: float = 1.0  # both are certain this much further on
-    longest: float = 14.0  # frames in the average
-    drift: float = 0.12  # half-size pixels of misalignment a frame. It shortens the average on strong edges.
-    gentle: float = 12.0  # a squared slope, over the noise's variance, up to which the average is not shortened
+    longest: float = 11.0  # frames in the average
+    drift: float = 0.15  # half-size pixels of misalignment a frame. It shortens the average on strong edges.
+    gentle: float = 100.0  # a squared slope, over the noise's variance, up to which the average is not shortened
     patience: float = 1.0  # how much of a pixel's count survives one frame under a speck
 
 
@@ -33,7 +33,7 @@ LIMITS = Limits()
 SPECK_SECONDS = 0.14  # under a bright spot the count decays this fast, so that one which stays is let in
 MISALIGNMENT = 0.3  # half-size pixels, within which a change on an edge is no surprise
 LEAST_NOISE = 0.15  # levels; rounding to 8 bits leaves this much at half size
-NOISE_RANGE = 2.5  # a cell that changes more than this times the median cell holds a mover, not noise
+NOISE_RANGE = 2.2  # a cell that changes this many times more than the upper quartile holds a mover, not noise
 MOVER = 6.0  # times the median cell's evidence, from which a cell's history is dropped
 LAMP_STEP = 0.12  # of the level. A larger change of light from one frame to the next is a lamp switching.
 CUT = 0.2  # correlation. Below it the frame shows something else, unless it shows only noise.
@@ -54,7 +54,6 @@ class History:
 
     def __init__(self, first: Pyramid, size: tuple[int, int]) -> None:
         self.size, self._motion = size, MotionEstimator(first.full.shape, size)
-        self._interval: float | None = None
         self._restart(first)
 
     def _restart(self, now: Pyramid) -> None:
@@ -66,10 +65,7 @@ class History:
 
     def update(self, now: Pyramid, interval: float) -> None:
         """Adds a frame that came `interval` seconds after the last."""
-        # Stamps that are taken on arrival jitter, so only a plain change of pace, as after lost frames, is believed.
-        pace = interval / (self._interval or interval)
-        self._interval = interval
-        flow = self._motion.estimate(now, self.image, 1.0 if 0.6 < pace < 1.6 else pace)
+        flow = self._motion.estimate(now, self.image, interval)
         past = warp(self.image.full, flow.cells)
         past_half = halve(past)
         change = now.half - past_half
@@ -104,7 +100,7 @@ class History:
         samples = change[2::4, 2::4]
         light = _cell_medians(samples)
         noise = _cell_medians(np.abs(samples - enlarge(light, samples))) * np.float32(MAD_TO_SIGMA) + LEAST_NOISE
-        noise = np.minimum(noise, NOISE_RANGE * median(noise))
+        noise = np.minimum(noise, NOISE_RANGE * quantile(noise, 0.75))
         # The median leans toward the specks. A mean of the changes that lie near it does not.
         rest = halve(change)
         rest -= enlarge(light, rest)

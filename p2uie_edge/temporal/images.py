@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -14,9 +15,18 @@ def halve(image: np.ndarray) -> np.ndarray:
     return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
+@cache
+def _gaussian(sigma: float) -> np.ndarray:
+    return cv2.getGaussianKernel(2 * _reach(sigma) + 1, sigma, cv2.CV_32F)
+
+
+def _reach(sigma: float) -> int:
+    return round(2.1 * sigma)
+
+
 def blur(image: np.ndarray, sigma: float) -> np.ndarray:
-    side = 2 * round(2.2 * sigma) + 1
-    return cv2.GaussianBlur(image, (side, side), sigma, borderType=cv2.BORDER_REPLICATE)
+    # GaussianBlur makes its kernel anew at each call, which takes longer than blurring a map of cells.
+    return cv2.sepFilter2D(image, -1, _gaussian(sigma), _gaussian(sigma), borderType=cv2.BORDER_REPLICATE)
 
 
 def enlarge(image: np.ndarray, like: np.ndarray) -> np.ndarray:
@@ -50,7 +60,7 @@ def robust_sigma(deviations: np.ndarray) -> float:
 
 def background(eighth: np.ndarray, sigma: float) -> np.ndarray:
     """The slowly varying level. Bright things leave no halo in it, and a slope carries on past the image's edges."""
-    reach = round(2.2 * sigma)
+    reach = _reach(sigma)
     level = cv2.medianBlur(eighth, 5)
     edge, mirror = (
         cv2.copyMakeBorder(level, *[reach] * 4, how) for how in (cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT_101)

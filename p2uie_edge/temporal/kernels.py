@@ -262,31 +262,24 @@ def reduce(plane: ndarray, out: ndarray, phases: tuple[float, ...], scale: float
 
 @kernel
 def tone(
-    history: ndarray,
-    smooth: ndarray,
-    now: ndarray,
-    wide_light: ndarray,
-    wide_gain: ndarray,
-    wide_sharpness: ndarray,
-    middle: float,
+    history: ndarray, now: ndarray, wide_light: ndarray, wide_gain: ndarray, wide_fine: ndarray, middle: float
 ) -> tuple[ndarray, ndarray]:
     """The slope and offset that turn the frame's own pixels into the tracking picture, at the working size.
 
-    Where sharpness is 1 the frame keeps its fine detail, on top of `history`. Where it is 0 only `smooth` shows.
+    The picture is `middle + gain * (history - light + fine * (frame - now))`, where `now` is the shrunken frame.
     """
     height, width = history.shape
     slopes, offsets = np.empty_like(history), np.empty_like(history)
-    light, gain, sharpness = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
+    light, gain, fine = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
     grey = float32(middle)
     for y in range(height):
         _interpolate_row(wide_light, y, height, light)
         _interpolate_row(wide_gain, y, height, gain)
-        _interpolate_row(wide_sharpness, y, height, sharpness)
+        _interpolate_row(wide_fine, y, height, fine)
         for x in range(width):
-            slopes[y, x] = gain[x] * sharpness[x]
+            slopes[y, x] = gain[x] * fine[x]
         for x in range(width):
-            level = smooth[y, x] + sharpness[x] * (history[y, x] - now[y, x] - smooth[y, x])
-            offsets[y, x] = grey + gain[x] * (level - light[x])
+            offsets[y, x] = grey + gain[x] * (history[y, x] - light[x] - fine[x] * now[y, x])
     return slopes, offsets
 
 

@@ -12,16 +12,27 @@ import cv2
 import numpy as np
 
 from p2uie_edge.temporal import CELL, kernels
-from p2uie_edge.temporal.images import Pyramid, background, dilate, enlarge, halve, median, robust_sigma, widen
+from p2uie_edge.temporal.images import (
+    Pyramid,
+    background,
+    dilate,
+    enlarge,
+    halve,
+    median,
+    quantile,
+    robust_sigma,
+    widen,
+)
 
-DETAIL_LIMIT = 3.0  # standard deviations. Detail is clipped here, so that specks and text do not outvote the sea bed.
+DETAIL_LIMIT = 2.6  # times its upper quartile. Detail is clipped there, so that specks do not outvote the sea bed.
+LEAST_DETAIL = 0.5  # levels, for a frame that is mostly black
 OUTLIER = 3.0  # standard deviations of the residual
 LEAST_NOISE = 0.05  # levels
 MOST_VOTE = 3.0  # the most that one cell counts toward the surface, over what the median cell does
 # The priors are precisions, in 1 / pixels².
 SURFACE_INERTIA = np.tile([0.3, 3, 3, 30, 30, 30], 2)  # of the terms 1, x, y, x², xy, y², toward the last frame's
-STIFFNESS = 30.0  # of the local part, toward its neighbours
-INERTIA = 5.0  # of the local part, toward the last frame's
+STIFFNESS = 15.0  # of the local part, toward its neighbours
+INERTIA = 3.0  # of the local part, toward the last frame's
 PERSISTENCE = 0.8  # how much of the last frame's local part is expected again
 OVERLAY = 0.25  # of the detail's limit: the least mismatch that marks a cell as fixed to the camera
 MOST_STEPS = 3  # on one level of the pyramid
@@ -64,21 +75,23 @@ class MotionEstimator:
         rows, columns = shape[0] // CELL, shape[1] // CELL
         x, y = np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows))
         self._basis = np.array([np.ones_like(x), x, y, x * x, x * y, y * y], np.float32).reshape(6, -1)
-        self._products = (self._basis[:, None] * self._basis).reshape(36, -1)
+        self._products = (self._basis[:, None] * self._basis).reshape(36, -1).T.copy()
         self._reach = np.reshape(size, (2, 1, 1)).astype(np.float32) / 2
         self._centres = (np.indices((rows, columns), np.float32)[::-1] + 0.5) * CELL - self._reach
         self._surface: np.ndarray | None = None  # (2, 6): the weights of the basis, across and down
         self._local = np.zeros((2, rows, columns), np.float32)
+        self._period, self._frames = 0.0, 1  # the usual interval, and how many of them the last one spanned
 
     def reset(self) -> None:
         """The last frame's motion says nothing about the next."""
         self._surface = None
         self._local = np.zeros_like(self._local)
 
-    def estimate(self, now: Pyramid, past: Pyramid, pace: float = 1.0) -> Flow:
-        """`pace` is this frame's interval over the last one's."""
+    def estimate(self, now: Pyramid, past: Pyramid, interval: float) -> Flow:
+        """`past` is from `interval` seconds before `now`."""
+        pace = self._pace(interval)
         past_detail = _detail(past)
-        limit = DETAIL_LIMIT * max(robust_sigma(past_detail), LEAST_NOISE)
+        limit = DETAIL_LIMIT * max(quantile(np.abs(past_detail[2::5, 2::5]), 0.75), LEAST_DETAIL)
         news, olds = _levels(_detail(now), limit), _levels(past_detail, limit)
         if self._surface is None:
             expected = np.zeros((2, 6), np.float32)
@@ -105,6 +118,12 @@ class MotionEstimator:
         energies = cv2.norm(new) * cv2.norm(aligned) + 1e-6
         return Flow(self._on_cells(surface) + local, float(np.einsum("ij,ij", new, aligned)) / energies, overlay)
 
+    def _pace(self, interval: float) -> float:
+        """How much more motion to expect than last time. It counts whole frames, as stamps taken on arrival jitter."""
+        period, last = self._period or interval, self._frames
+        self._period, self._frames = period + (interval - period) / 8, max(1, round(interval / period))
+        return self._frames / last
+
     def _on_cells(self, surface: np.ndarray) -> np.ndarray:
         return (surface @ self._basis).reshape(self._local.shape)
 
@@ -123,7 +142,10 @@ class MotionEstimator:
         texture = terms[0] + terms[2]
         most = MOST_VOTE * median(texture) + 1e-6
         votes = (terms * (most / (most + texture))).reshape(5, -1)
-        blocks = (votes[:3] @ self._products.T).reshape(3, 6, 6)
-        normal = blocks[[[0, 1], [1, 2]]].transpose(0, 2, 1, 3).reshape(12, 12) + np.diag(SURFACE_INERTIA)
+        xx, xy, yy = (votes[:3] @ self._products).reshape(3, 6, 6)
+        normal = np.diag(SURFACE_INERTIA)
+        normal[:6, :6] += xx
+        normal[6:, 6:] += yy
+        normal[:6, 6:] = normal[6:, :6] = xy
         right = (votes[3:] @ self._basis.T).ravel() - SURFACE_INERTIA * from_expected.ravel()
-        return np.linalg.solve(normal, right).reshape(2, 6).astype(np.float32)
+        return cv2.solve(normal, right[:, None])[1].reshape(2, 6).astype(np.float32)

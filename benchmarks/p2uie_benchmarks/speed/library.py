@@ -74,6 +74,18 @@ def python(workload: Workload) -> Iterator[Row]:
         yield from against(row("python", "CLAHE", size, baseline.seconds, **baseline.columns()), rows)
 
 
+def tracking(workload: Workload) -> Iterator[Row]:
+    """The tracking picture, which uses no model."""
+    enhancer = Enhancer(purpose="tracking", threads=workload.subjects[0].threads)
+    for size in workload.sizes:
+        timings = take_turns([Clahe(), enhancer], workload.frames(size), workload.seconds or 0.6)
+        baseline, ours = (
+            row("tracking", name, size, timing.seconds, **timing.columns())
+            for name, timing in zip(("CLAHE", "tracking picture"), timings, strict=True)
+        )
+        yield from against(baseline, [ours])
+
+
 def busy(workload: Workload) -> Iterator[Row]:
     """Two 1080p cameras at 30 Hz, while another process holds a core."""
     size = 1920, 1080

@@ -156,6 +156,38 @@ def test_lossless_takes_a_burst_and_a_looping_bag_restarts_the_steadying(rig):
     assert [message.data for message in heard[:30]] == [message.data for message in heard[30:]]
 
 
+@pytest.mark.parametrize("stereo", [False, True])
+def test_the_tracking_picture_alone_and_beside_the_colour_one(rig, stereo):
+    eyes = {"left/": RAW, "right/": RAW[::-1]} if stereo else {"": RAW}
+    rig.start(lossless=True, stereo=stereo, brightness=0.5)
+    cameras = [rig.node.create_publisher(Image, f"{eye}image_raw", 100) for eye in eyes]
+    heard = [rig.listen(Image, f"{eye}enhanced/image_tracking") for eye in eyes]
+    rig.until(lambda: rig.status()["message"].startswith(("enhancing", "silent")), seconds=120)
+    references = [Enhancer(purpose="tracking") for _ in eyes]
+
+    def send_and_check(indices):
+        sent = [[image(np.roll(scene, index, axis=1), index=index) for scene in eyes.values()] for index in indices]
+        for frames in sent:
+            for camera, frame in zip(cameras, frames, strict=True):
+                camera.publish(frame)
+        rig.until(lambda: all(len(messages) == indices.stop for messages in heard))
+        for index, frames in zip(indices, sent, strict=True):
+            for frame, messages, reference in zip(frames, heard, references, strict=True):
+                assert (messages[index].header, messages[index].encoding) == (frame.header, "mono8")
+                assert np.allclose(pixels(messages[index])[..., 0], reference(pixels(frame)), atol=1)
+
+    send_and_check(range(5))
+    reports = len(rig.reports)
+    rig.until(lambda: len(rig.reports) > reports + 1)
+    assert {item.value for r in rig.reports for item in r.status[0].values if item.key == "model_hz"} == {"0.0"}
+
+    colour = rig.listen(Image, f"{next(iter(eyes))}enhanced/image")
+    rig.until(lambda: len(rig.reports) > reports + 2)
+    send_and_check(range(5, 10))
+    rig.until(lambda: len(colour) == 5)
+    assert pixels(colour[0]).mean() == pytest.approx(Enhancer()(RAW).mean() / 2, rel=0.1)
+
+
 def test_a_frozen_subscriber_does_not_stall_it(rig):
     rig.start()
     code = "import rclpy; from sensor_msgs.msg import Image; rclpy.init(); node = rclpy.create_node('frozen'); "

@@ -1,0 +1,75 @@
+"""Evens the history's light and contrast, where there is a scene to show.
+
+Contrasts are standard deviations, in levels. `detail` is what a corner detector sees; `shapes` are larger than that.
+"""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from p2uie_edge.temporal.history import History
+from p2uie_edge.temporal.images import background, blur, dilate, enlarge, halve, quantile
+
+DETAIL_SIGMA = 1.7  # quarter-size pixels: the blur that parts detail from shapes
+LIGHT_SIGMA = 3.5  # eighth-size pixels: the blur that parts shapes from light
+CONTRAST_SIGMA = 2.6  # cells over which contrast is measured
+DETAIL_CONTRAST, SHAPE_CONTRAST = 21.0, 36.0  # in the result
+BLUR_BOOST = 1.7  # on both, for a blurred frame, whose corners are weak
+BLURRED = 4.6, 6.5  # detail over the finest texture: from a sharp frame to one that gets the whole boost
+CONTRAST_FLOOR = 0.5  # it limits the gain
+FULLY_EVEN = 6.0  # a frame that needs less gain than this is evened only in part, as its strong corners are the best
+PEAK = 300.0  # the most that a pixel may lie from the light, after the gain and before clipping
+BOLD = 30.0  # shapes of this contrast, such as markers, keep their large flat areas
+OPEN_WATER_GAIN = 0.8
+CODEC_TEXTURE = 0.5  # levels of texture that a codec leaves in open water
+NOISE_TEXTURE = 0.5  # the texture that noise leaves there, as a share of the noise
+FAINT = 6.0  # how many times fainter than those a texture may be, in a frame that plainly has a scene
+
+
+def _light(eighth: np.ndarray) -> np.ndarray:
+    near = background(eighth, LIGHT_SIGMA)
+    wide = enlarge(blur(halve(near), 4), near)
+    boldness = enlarge(blur(halve(cv2.medianBlur(cv2.absdiff(eighth, near), 5)), 2), near) / BOLD
+    return near + (boldness - 0.5).clip(0, 1) * (wide - near)
+
+
+def _contrast(band: np.ndarray) -> np.ndarray:
+    """For each cell, of a band of frequencies at quarter size."""
+    mean = blur(halve(halve(np.abs(band))), CONTRAST_SIGMA)
+    return np.hypot(1.25 * mean, CONTRAST_FLOOR)  # a normal distribution's deviation is 1.25 times its mean size
+
+
+def _has_scene(quarter: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """For each cell, from 0 in open water to 1. `noise` is what is left in the image."""
+    band = cv2.absdiff(quarter, cv2.blur(quarter, (5, 5)))
+    band[:2] = band[-2:] = band[:, :2] = band[:, -2:] = 0  # at the edges a slope of light would pass for texture
+    # Medians, so that neither a few specks nor a straight edge count as texture.
+    texture = halve(cv2.medianBlur(halve(band), 5)) / np.hypot(CODEC_TEXTURE, NOISE_TEXTURE * noise)
+    texture = cv2.medianBlur(texture, 5)
+    # Faint texture cannot be told from a codec's, so it counts only if a seventh of the frame has plain texture.
+    texture *= 1 + FAINT * min(max(quantile(texture, 6 / 7) - 1, 0), 1)
+    return np.square(blur((texture - 1).clip(0, 1), 1))
+
+
+def light_and_gain(history: History) -> tuple[np.ndarray, np.ndarray]:
+    """What to subtract from the history, at quarter size, and what to multiply the rest by, at eighth size."""
+    quarter, noise = history.image.quarter, history.noise
+    coarse = blur(quarter, DETAIL_SIGMA)
+    detail, shapes = quarter - coarse, coarse - enlarge(_light(history.image.eighth), coarse)
+    contrast, frames = _contrast(detail), np.maximum(halve(halve(history.count)), 1)
+    typical, half = float(contrast.mean()), history.image.half
+    finest = cv2.norm(half, cv2.blur(half, (3, 3)), cv2.NORM_L1) / half.size
+    boost = float(np.interp(typical / (finest + 0.01), BLURRED, (1, BLUR_BOOST)))
+    evenness = min(max(boost * DETAIL_CONTRAST / typical / FULLY_EVEN, 0.3), 1)
+    gain = boost * DETAIL_CONTRAST / typical * (typical / contrast) ** evenness
+    # From the second frame on, the noise was measured against the history, and includes the history's own.
+    averaged = halve(frames + 2 * np.minimum(frames - 1, 1))
+    gain = np.minimum(gain, OPEN_WATER_GAIN + gain * _has_scene(quarter, noise / np.sqrt(averaged)))
+    # Where the scene has just come into view its noise is still whole, and would attract the tracker.
+    gain = enlarge(gain, frames) / np.sqrt(1 + enlarge(np.square(noise / contrast) / 2, frames) / frames)
+    # In a blurred frame the detail needs more gain than the shapes have room for.
+    shapes *= enlarge(np.minimum(enlarge(boost * SHAPE_CONTRAST / _contrast(shapes), gain) / gain, 1), coarse)
+    # Heavy clipping would swell a bright shape, and move its corners.
+    peaks = blur(dilate(dilate(np.abs(detail + shapes))[1::2, 1::2]), 1)
+    return coarse - shapes, np.minimum(gain, PEAK / (peaks + 1))
