@@ -15,7 +15,7 @@ import av
 from p2uie_edge.errors import P2uieError, reason
 from p2uie_edge.io.files import footage_kind
 from p2uie_edge.io.seekable import Placed, SeekableBag, SeekableVideo
-from p2uie_edge.io.streams.source import TICK
+from p2uie_edge.io.streams.packets import TICK
 from p2uie_edge.io.video.reader import Timed
 
 LEADS = 0, 2, 20, math.inf  # seconds before a position from which to decode, tried until one has a key frame

@@ -68,10 +68,11 @@ class SeekableVideo:
         return fill(blank(planes[0].shape[1], planes[0].shape[0], frame), planes)
 
 
-def _video_frame(source: CameraFrame) -> av.VideoFrame:
+def _video_frame(source: CameraFrame, depth: BitDepth) -> av.VideoFrame:
     if not isinstance(source.frame, Packed):
         return source.decoded
-    pixels, deep = source.frame.pixels, source.frame.pixels.itemsize == 2
+    pixels = depth.expand(source.frame).pixels
+    deep = pixels.itemsize == 2
     if pixels.shape[2:] != (3,):
         return av.VideoFrame.from_ndarray(pixels.reshape(pixels.shape[:2]), "gray16le" if deep else "gray")
     return av.VideoFrame.from_ndarray(pixels, ("rgb" if source.frame.rgb else "bgr") + ("48le" if deep else "24"))
@@ -130,7 +131,7 @@ class SeekableBag:
         camera = CameraTopic(self._depth)
         for _, source in camera.frames(chain(first, messages)):
             self.damage = self.damage or next(iter(camera.failures), "")
-            yield Placed(_video_frame(source), self._position(source.message))
+            yield Placed(_video_frame(source, self._depth), self._position(source.message))
 
     def as_shown(self, frame: av.VideoFrame) -> av.VideoFrame:
         return frame

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
@@ -10,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from tornado.httpserver import HTTPServer
-from tornado.web import Application, RequestHandler, StaticFileHandler
+from tornado.web import Application, HTTPError, RequestHandler, StaticFileHandler
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
+from p2uie_edge.errors import reason
 from p2uie_edge.view.access import Access
 from p2uie_edge.view.feed import Feed
 from p2uie_edge.view.station import Station
@@ -32,6 +34,7 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+log = logging.getLogger(__name__)
 
 
 class _Handler(RequestHandler):
@@ -82,7 +85,16 @@ class _Socket(_Guarded, WebSocketHandler):
     def open(self, *_: Any, **__: Any) -> None:
         self.set_nodelay(True)
         self._viewer = Viewer(self._station, self._feed, self._disk, self._send)
-        self._viewer.sender.add_done_callback(lambda _: self.close())  # if it fails, the page connects again
+        self._viewer.sender.add_done_callback(self._sender_ended)
+
+    def _sender_ended(self, sender: asyncio.Task[None]) -> None:
+        if not sender.cancelled():
+            self.log_exception(None, sender.exception(), None)
+        self.close()  # the page connects again
+
+    def log_exception(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error and not isinstance(error, HTTPError):  # Tornado's own log is not shown, and would hold the token
+            log.error("a viewer was dropped: %s", reason(error))
 
     async def on_message(self, message: str | bytes) -> None:
         """No further request is read until this one's answer has gone."""

@@ -98,7 +98,7 @@ class Station(ExitStack):
             result = self.session.remove(recording)
             if result.problem or not result.written:
                 raise P2uieError(f"{result.name}: {result.problem or 'no frame came, so nothing was saved'}")
-            return f"Saved {result.name.rpartition('/')[2]}"
+            return f"Saved {' and '.join(path.name for path in result.paths)}"
         return "Recording" if on else "Not recording"
 
     def status(self) -> dict[str, Any]:
@@ -126,7 +126,10 @@ class Station(ExitStack):
             "limits": LIMITS,
             "preparing": preparing,
             "warnings": warnings,
-            "outputs": [asdict(output) | {"is_file": output.kind != "relay"} for output in status.outputs],
+            "outputs": [
+                {"name": output.name, "problem": output.problem, "is_file": output.kind != "relay"}
+                for output in status.outputs
+            ],
             "recording": time.monotonic() - self._recording_since if self._recording else None,
             "folder": str(self._folder.path),
             "free": self._free,

@@ -1,6 +1,5 @@
 // Everything that is written over the picture. Names come from users and cameras, so they are only ever set as text.
 
-const STALE = 750; // ms: a live picture that is older raises the alarm
 const CAMERA_SILENT = 0.4; // seconds without a frame at the station, after which the camera is to blame
 const LOW_DISK = 2e9; // bytes
 const TOAST = 2500; // ms
@@ -47,22 +46,23 @@ export function toast(text, refused = false) {
 }
 
 /** Why the picture cannot be trusted, or null if it can. */
-function alarm(link, status, header) {
+function alarm(link, status, picture) {
   // A hidden tab gets no frames. With the alarm already up, its old picture is not taken for live on its return.
   if (document.hidden) return { title: "Not live", detail: "This tab was in the background." };
   if (link.refused) return { title: "Old link", detail: "The station has restarted. Open the link that it printed." };
   if (!status) return { title: "Connecting", detail: "" };
   if (!link.alive) return { title: "No connection", detail: "The station does not answer. Trying again." };
   if (status.playback) return status.problem ? { title: "No picture", detail: status.problem } : null;
-  if (header && performance.now() - header.time < STALE) return null;
-  if (status.silence === null || status.silence > CAMERA_SILENT) {
+  if (picture.live) return null;
+  if (status.problem || status.silence === null || status.silence > CAMERA_SILENT) {
     return { title: "No camera", detail: `${status.source}: ${status.problem || "no frame arrives"}` };
   }
   return { title: "Picture is late", detail: "The camera works, but its frames do not reach this screen in time." };
 }
 
-function showState(link, status, header) {
-  const lost = alarm(link, status, header);
+function showState(link, status, picture) {
+  const lost = alarm(link, status, picture);
+  const { header } = picture;
   const playback = status?.playback;
   let [state, label] = ["live", "Live"];
   if (lost) [state, label] = ["lost", "Not live"];
@@ -106,12 +106,12 @@ function showOutputs({ outputs, recording, warnings, folder }, alive) {
 }
 
 export function display(link, status, picture, view) {
-  const state = showState(link, status, picture.header);
+  const state = showState(link, status, picture);
   if (!status) return;
   const title = `${state === "lost" ? "NOT LIVE: " : ""}${status.source} - p2uie`;
   if (document.title !== title) document.title = title;
   write($("source"), status.source);
-  writeOrHide($("note"), state !== "lost" && note(status, picture.header, view));
+  writeOrHide($("note"), link.alive && note(status, picture.header, view));
   write($("divider-right"), picture.header?.tracking ? "Tracking" : status.settings.enabled ? "Enhanced" : "Camera");
   showFigures(status, picture, state === "live" || state === "playing");
   showOutputs(status, link.alive);

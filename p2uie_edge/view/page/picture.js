@@ -1,10 +1,13 @@
 // Draws frames and the wipe, and keeps this page's own rate, delay and drops.
 
+const STALE = 750; // ms: a live picture that is older raises the alarm
+const STEADY = 100; // ms for which frames must flow again before the alarm ends
 const WINDOW = 2000; // ms over which rate and delay are taken
 
 export class Picture {
   header = null; // of the frame on the canvas; its `time` is when it reached the station, on this page's clock
   skipped = 0; // frames that the station had, and this page was too slow for
+  #flowingSince = 0;
   #split = 0.5;
   #images = []; // the picture, then for a wipe the camera's own
   #recent = [];
@@ -19,7 +22,11 @@ export class Picture {
   show(buffer) {
     let offset = 4 + new DataView(buffer).getUint32(0);
     const header = JSON.parse(new TextDecoder().decode(buffer.slice(4, offset)));
-    const jpegs = header.lengths.map((length) => new Blob([new Uint8Array(buffer, (offset += length) - length, length)]));
+    const jpegs = [];
+    for (const length of header.lengths) {
+      jpegs.push(new Blob([new Uint8Array(buffer, offset, length)], { type: "image/jpeg" }));
+      offset += length;
+    }
     const decoded = Promise.all(jpegs.map((jpeg) => createImageBitmap(jpeg)));
     this.#queue = this.#queue.then(async () => this.#accept(header, await decoded)).catch(console.error);
     return this.#queue;
@@ -28,6 +35,7 @@ export class Picture {
   #accept(header, images) {
     this.#images.forEach((image) => image.close());
     this.#images = images;
+    if (!this.header || header.time - this.header.time > STALE) this.#flowingSince = header.time;
     this.header = header;
     this.skipped += header.skipped;
     this.#draw();
@@ -65,6 +73,12 @@ export class Picture {
   dragWipe(x) {
     const box = this.#box();
     this.moveWipe((x - box.left) / box.width - this.#split);
+  }
+
+  /** One frame is no proof: a decoder gives up the last one that it held when its camera has gone. */
+  get live() {
+    const time = this.header?.time ?? -Infinity;
+    return performance.now() - time < STALE && time - this.#flowingSince >= STEADY;
   }
 
   /** Frames a second and the median delay in ms, or null while there are too few frames. */
