@@ -33,7 +33,7 @@ def _open_browser(link: str) -> None:
     import webbrowser
 
     # With no desktop, webbrowser would start a text browser in this terminal.
-    if sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
+    if sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
         threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
 
 

@@ -69,7 +69,7 @@ class SeekableVideo:
 
 
 def _video_frame(source: CameraFrame, depth: BitDepth) -> av.VideoFrame:
-    if not isinstance(source.frame, Packed):
+    if isinstance(source.decoded, av.VideoFrame) or not isinstance(source.frame, Packed):
         return source.decoded
     pixels = depth.expand(source.frame).pixels
     deep = pixels.itemsize == 2

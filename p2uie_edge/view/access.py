@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
 import secrets
 import socket
+import sys
 from contextlib import suppress
 from ipaddress import ip_address
 
@@ -21,14 +21,19 @@ _SIOCGIFADDR = 0x8915  # Linux's request for an interface's IPv4 address
 
 
 def _own_addresses() -> list[str]:
-    addresses = []
+    if sys.platform != "linux":
+        with suppress(OSError):
+            return ["127.0.0.1", *socket.gethostbyname_ex(socket.gethostname())[2]]
+        return ["127.0.0.1", socket.gethostname()]
+    import fcntl
+
+    addresses = []  # Linux often knows its own name only as loopback, so each interface is asked
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         for _, name in socket.if_nameindex():
             with suppress(OSError):  # it has none
-                addresses.append(
-                    socket.inet_ntoa(fcntl.ioctl(probe, _SIOCGIFADDR, name.encode().ljust(40, b"\0"))[20:24])
-                )
-    return addresses or ["localhost", socket.gethostname()]
+                answer = fcntl.ioctl(probe, _SIOCGIFADDR, name.encode().ljust(40, b"\0"))
+                addresses.append(socket.inet_ntoa(answer[20:24]))
+    return addresses or ["127.0.0.1"]
 
 
 def _token() -> str:
