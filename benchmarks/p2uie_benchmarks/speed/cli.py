@@ -14,7 +14,7 @@ from p2uie_edge.io.files import DEMO_CLIP
 
 SIZES = ["640x480", "1280x720", "1920x1080", "3840x2160"]
 QUICK = ["python", "network", "busy", "photo", "folder", "video", "bag"]
-LIVE = ["stream", "ros"]
+LIVE = {"stream": "1920x1080", "view": "1280x720", "station": "1280x720", "ros": "1920x1080"}  # with the default size
 LARGEST = 8192
 
 
@@ -23,7 +23,7 @@ def main(
     backend: Annotated[list[str] | None, Option(help="Repeat it for several. Default: auto.")] = None,
     size: Annotated[list[str] | None, Option(metavar="WxH", help="Of the frames. Default: VGA to 4K.")] = None,
     interface: Annotated[
-        list[str] | None, Option(help=f"Any of {', '.join(QUICK + LIVE)}. Default: all but the last two.")
+        list[str] | None, Option(help=f"Any of {', '.join([*QUICK, *LIVE])}. Default: all but the last four.")
     ] = None,
     peer: Annotated[list[Path] | None, Option(help="An image-to-image ONNX model to time as well.")] = None,
     footage: Annotated[Path | None, Option(help="Your own video, bag or photos. Default: the demo clip.")] = None,
@@ -35,21 +35,19 @@ def main(
 ) -> None:
     """Time each interface beside its baseline, in one run."""
     from p2uie_benchmarks import machine
-    from p2uie_benchmarks.speed import commands, latency, library, rows, table9
+    from p2uie_benchmarks.speed import canvas, commands, latency, library, rows, table9
     from p2uie_benchmarks.speed.workload import Subject, Workload
     from p2uie_edge.models.resolve import resolve
 
-    runs = library.python, table9.network, library.busy, latency.stream, latency.ros
+    runs = library.python, table9.network, library.busy, latency.stream, latency.ros, canvas.view, canvas.station
     file_runs = commands.photo, commands.folder, commands.video, commands.bag
     benchmarks = {run.__name__: run for run in (*runs, *file_runs)}
     if unknown := set(interface or ()) - set(benchmarks):
-        raise P2uieError(f"{unknown.pop()}: an interface is one of {', '.join(QUICK + LIVE)}")
+        raise P2uieError(f"{unknown.pop()}: an interface is one of {', '.join([*QUICK, *LIVE])}")
     if json_file:
         options.check_new(json_file, ".json", overwrite)
-    sizes = [
-        options.parse_size(text) or (0, 0)
-        for text in size or (SIZES[2:3] if set(interface or ()) & set(LIVE) else SIZES)
-    ]
+    live_sizes = [LIVE[name] for name in interface or () if name in LIVE]
+    sizes = [options.parse_size(text) or (0, 0) for text in size or live_sizes[:1] or SIZES]
     if not all(256 <= width <= LARGEST and 16 <= height <= LARGEST for width, height in sizes):
         raise P2uieError(f"sizes run from 256x16 to {LARGEST}x{LARGEST}")
     subjects = [Subject(name, runs_on, threads) for name in model or ["lite"] for runs_on in backend or ["auto"]]
