@@ -1,4 +1,5 @@
 import ast
+import os
 import re
 import subprocess
 import sys
@@ -68,6 +69,7 @@ def test_a_wheel_runs_offline_outside_the_checkout_with_no_torch(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, clone], check=True)
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
+    assert {path.name for path in site.glob("p2uie_edge/view/page/*")} == set(os.listdir(ROOT / "p2uie_edge/view/page"))
     assert (site / "p2uie_training/configs/paper.yaml").exists()
     requirements = re.findall(r"Requires-Dist: ([\w-]+)(?!.*extra)", next(site.glob("*/METADATA")).read_text())
     assert "numba" in requirements
@@ -78,6 +80,9 @@ def test_a_wheel_runs_offline_outside_the_checkout_with_no_torch(tmp_path):
         isolated(["env", f"PYTHONPATH={site}", sys.executable, "-c", code, "demo"]), cwd=tmp_path, check=True
     )
     assert len(read_frames(tmp_path / "p2uie-demo.mp4")) == 90
+    subprocess.run(
+        ["env", f"PYTHONPATH={site}", sys.executable, "-c", "import p2uie_edge.view.server"], cwd=tmp_path, check=True
+    )
 
 
 def test_the_oldest_libraries_give_the_same_pictures(tmp_path):
