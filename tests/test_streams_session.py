@@ -1,15 +1,18 @@
 """Several outputs at once, with real senders, viewers and servers on a private network."""
 
+import io
 import os
 import signal
 import socket
 import subprocess
 import threading
+import time
 from contextlib import closing
 from fractions import Fraction
 from types import SimpleNamespace
 
 import av
+import cv2
 import numpy as np
 import pytest
 from helpers import P2UIE, difference, dive, p2uie, probe, read_frames, tool
@@ -36,6 +39,7 @@ from p2uie_edge.cli.live import open_outputs
 from p2uie_edge.failsafe import FailsafeEnhancer
 from p2uie_edge.io.files import DEMO_CLIP
 from p2uie_edge.io.streams.outputs import Publisher, RawRecording, Recording, Relay
+from p2uie_edge.io.streams.packets import Format, Packet
 from p2uie_edge.io.streams.source import Source
 from p2uie_edge.io.video.pixels import as_bgr, planar
 from p2uie_edge.io.video.reader import Timed
@@ -84,6 +88,39 @@ def test_a_source_takes_only_its_own_port_and_waits_for_it(caplog):
             until(lambda: seen)
             assert not is_bound(5601)
     until(lambda: not is_bound(5600))
+
+
+@private
+def test_a_multicast_camera_is_heard_and_a_stranger_on_its_port_is_not():
+    tool("ip", "route", "add", "224.0.0.0/4", "dev", "lo")
+    group = "rtp://239.1.1.1:5600"
+    with watching(group) as seen, camera(group), closing(Relay(group)) as stranger:
+        until(lambda: seen)
+        for index in range(30):
+            stranger.write(Timed(av.VideoFrame(64, 48), Fraction(index, 30), Fraction(1, 30)))
+        count = len(seen)
+        until(lambda: len(seen) > count + 10)
+    assert {frame.shape for frame in seen} == {(180, 320, 3)}
+
+
+def test_an_error_of_any_kind_is_reported_and_frames_go_on(monkeypatch, caplog):
+    source, errors = Source(IN), [MemoryError("no memory"), RuntimeError("a fault")]
+    picture = cv2.imencode(".jpg", dive())[1].tobytes()
+
+    def receive(child):
+        if errors:
+            raise errors.pop()
+        source.queue.backlog = 2
+        for codec in "unknown", "mjpeg":
+            source._accept(Packet(picture, Format(codec), True, None, time.monotonic()))
+        source.stopped.wait()
+
+    monkeypatch.setattr("p2uie_edge.io.streams.source.Child", lambda *_: io.BytesIO())
+    monkeypatch.setattr("p2uie_edge.io.streams.source.SILENCE", 0.01)
+    monkeypatch.setattr(source, "_receive", receive)
+    with closing(source.frames()) as frames:
+        assert next(frames).frame.width == 160
+    assert all(problem in caplog.text for problem in ("no memory", "a fault", "unknown"))
 
 
 @private

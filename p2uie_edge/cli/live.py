@@ -102,9 +102,9 @@ def run_live(
         session.close()
         status = session.status()
         if not status.frames:
-            raise P2uieError(f"{source.name}: no frame arrived ({source.problem})")
+            raise P2uieError(f"{source.name}: no frame arrived ({status.problem})")
         for output in status.outputs:
-            dropped = output.dropped + (status.dropped if output.kind != "raw" else 0)
+            dropped = output.dropped + (source.missing if output.kind == "raw" else status.dropped)
             names = " and ".join(str(Path(output.name).with_name(path.name)) for path in output.paths) or output.name
             print(f"Wrote {counted(output.written, 'frame')} to {names}; {dropped} lost or dropped to keep up.")
         if failures := [f"{output.name}: {output.problem}" for output in status.outputs if output.problem]:

@@ -26,10 +26,11 @@ def _open(address: str) -> InputContainer:
 
 
 def _format(stream: av.VideoStream) -> Format:
-    codec = stream.codec_context
+    codec, rate = stream.codec_context, stream.average_rate
+    hz = rate.numerator / rate.denominator if rate else 0
     if codec.name == "rawvideo":
-        return Format(codec.name, b"", codec.width, codec.height, codec.pix_fmt or "")
-    return Format(codec.name, codec.extradata or b"")
+        return Format(codec.name, b"", codec.width, codec.height, codec.pix_fmt or "", hz)
+    return Format(codec.name, codec.extradata or b"", rate=hz)
 
 
 def _copied(format: Format, packet: av.Packet[Any]) -> Packet:

@@ -78,7 +78,8 @@ class _Encoding(Output):
 
     def _write(self, timed: Timed) -> bool:
         if not self._writer:
-            self._first, self._start, self._rate = self._encodable(timed.frame), timed.time, 1 / timed.duration
+            self._first, self._rate = self._encodable(timed.frame), 1 / timed.duration
+            self._start = timed.time if self.kind == "recording" else 0  # a viewer's clock must go on
             self._container = self._attempt.enter_context(self._open())
             options = self._options | {"g": str(round(self._rate))}
             self._writer = VideoWriter(self._container, self._first, self._rate, TICK, options)

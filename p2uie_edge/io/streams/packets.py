@@ -21,6 +21,7 @@ class Format:
     width: int = 0  # these three are for uncompressed frames, which do not state them
     height: int = 0
     pixels: str = ""
+    rate: float = 0  # frames a second, where a driver or a server states it
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Packet:
     after_loss: bool | None = None  # whether data went missing before it; None where the protocol does not tell
 
     def standalone(self) -> bytes:
-        """A key frame's data, with the parameter sets in front if it lacks them."""
+        """The data, with the parameter sets in front if it lacks them."""
         sets = self.format.parameter_sets
         return self.data if self.data.find(sets, 0, len(sets) + 4096) >= 0 else sets + self.data
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import av
 from av.container import OutputContainer
 
-from p2uie_edge.io.streams.packets import TICK, Packet
+from p2uie_edge.io.streams.packets import TICK, Format, Packet
 
 _REORDER_STEP = 3000  # ticks between the decoding times that come before the first frame's own time
 _MILLISECOND = 90  # ticks; Matroska tells no closer times apart
@@ -58,10 +58,12 @@ class Remuxer:
         # RTP has no decoding times. They are the frames' own times in order, delayed by the depth of reordering.
         self._times = [_REORDER_STEP * step for step in range(-codec.reorder_depth, 0)]
         self._start: float | None = None
+        self._format: Format | None = None
         self._dts = -(2**31)
 
     def write(self, packet: Packet) -> None:
-        coded = av.Packet(packet.standalone() if self._start is None else packet.data)
+        coded = av.Packet(packet.standalone() if packet.format != self._format else packet.data)
+        self._format = packet.format
         if self._start is None:
             self._start = packet.time or 0
         pts = round(((packet.time or 0) - self._start) / TICK)

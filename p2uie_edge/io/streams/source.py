@@ -47,12 +47,13 @@ class Source:
         self.queue = PacketQueue()
         self._clock, self._period, self._connection = LiveClock(reordered=True), FramePeriod(), 0
         self._decoder = LiveDecoder()
-        self._missing = self._stale = 0
+        self.missing = 0  # frames that were lost on the way
+        self._stale = 0
 
     @property
     def lost(self) -> int:
         """Frames that went missing on the way, could not be decoded, or were skipped to keep up."""
-        return self._missing + self._decoder.failed + self.queue.dropped + self._stale
+        return self.missing + self._decoder.failed + self.queue.dropped + self._stale
 
     def frames(self) -> Iterator[LiveFrame]:
         """Times are seconds since the first packet, spaced as the camera spaced them."""
@@ -108,9 +109,9 @@ class Source:
         seconds = self._clock.place(packet.time, packet.arrived)
         if self._clock.jumped:
             self._period.restart()
-        self._missing += self._period.missing_before(seconds, packet.after_loss)
+        self.missing += self._period.missing_before(seconds, packet.after_loss)
         if not packet.data:
-            self._missing += 1
+            self.missing += 1
             return
         packet = replace(packet, time=seconds)
         self.on_packet(packet)
@@ -122,11 +123,12 @@ class Source:
             self._stale += len(decoded)
             return []
         if self._decoder.fruitless > SILENCE:
-            self._report("video arrives, but no key frame to start from")
+            self._report("video arrives, but it cannot be decoded; waiting for a key frame")
         return [self._show(frame, origin) for frame, origin in decoded]
 
     def _show(self, frame: av.VideoFrame, packet: Packet) -> LiveFrame:
-        rate = self._decoder.stated_rate or Fraction(round(1 / (self._period.seconds or 1 / self.rate)))
+        measured = 1 / self._period.seconds if self._period.seconds else packet.format.rate
+        rate = self._decoder.stated_rate or Fraction(round(measured))
         self.rate = rate if 1 <= rate <= 240 else self.rate
         if self.problem:
             log.info("%s: receiving %dx%d %s", self.name, frame.width, frame.height, packet.format.codec)
