@@ -10,6 +10,7 @@ import pytest
 from bag_helpers import KINDS, START, record, record_images
 from helpers import difference, dive, ffmpeg
 from stream_helpers import until
+from test_bags_video import RAW, blueos, packets_of, played
 
 from p2uie_edge import P2uieError
 from p2uie_edge.io.playback import Playback
@@ -114,3 +115,22 @@ def test_what_cannot_be_played_is_named(tmp_path):
         playback.repeat()
         next(frames)
         assert "no such file" in playback.problem
+
+
+@pytest.mark.parametrize("container", ["mcap", "ts"])
+@pytest.mark.parametrize("format", ["h264", "h265"])
+def test_a_seek_between_key_frames_shows_a_whole_picture(tmp_path, format, container):
+    packets = packets_of(tmp_path, format)
+    expected = played(stream := tmp_path / f"stream.{RAW[format]}", packets)
+    if container == "ts":
+        ffmpeg("-r", 30, "-i", stream, "-c", "copy", path := tmp_path / "a.ts")
+    else:
+        path = blueos(tmp_path, packets, format)
+    with playing(path) as (playback, frames):
+        next(frames)
+        playback.pause(True)
+        until(lambda: playback.duration > 1.25)
+        for index in 25, 39, 7:
+            playback.seek(index / 30)
+            assert difference(as_bgr(next(frames).frame), expected[index]).mean() < 3
+        assert not playback.damage

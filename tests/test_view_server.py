@@ -223,3 +223,16 @@ def test_jpegs_keep_the_colours(tmp_path, layout, matrix, levels):
 def test_a_jpeg_may_have_an_odd_size():
     frame = planar(av.VideoFrame.from_ndarray(dive(161, 91), "bgr24"))
     assert difference(decode(encode_jpeg(as_yuv(frame), 100)), dive(161, 91)).mean() < 2
+
+
+def test_a_stop_signal_finishes_the_pages_recording(tmp_path):
+    with station(tmp_path) as server:
+        client = Client(server.link)
+        client.ask("record", on=True)
+        until(lambda: client.frame() and client.status()["recording"] > 0.5)
+        client.send("frame")
+        server.terminate()
+        assert server.wait(60) == 0
+    (recording,) = tmp_path.glob("[!.]*")
+    assert read_frames(recording)
+    assert not list(tmp_path.glob(".p2uie*"))
