@@ -3,6 +3,7 @@
 import hashlib
 import random
 import subprocess
+import time
 from dataclasses import replace
 from functools import cache
 
@@ -46,8 +47,11 @@ def assembled(datagrams):
 
 def decoded(packets):
     decoder = LiveDecoder()
-    frames = [frame for packet in packets if packet.data for frame, _ in decoder.decode(packet)]
-    return [hashlib.md5(b"".join(plane.tobytes() for plane in planes_of(frame))).hexdigest() for frame in frames]
+    return [checksum(frame) for packet in packets if packet.data for frame, _ in decoder.decode(packet)]
+
+
+def checksum(frame):
+    return hashlib.md5(b"".join(plane.tobytes() for plane in planes_of(frame))).hexdigest()
 
 
 @pytest.mark.parametrize(
@@ -84,7 +88,8 @@ def test_the_codec_is_never_mistaken_wherever_the_stream_is_joined(sent, codec):
 
 
 @pytest.mark.parametrize("codec", CODINGS)
-def test_frames_that_are_lost_whole_or_in_part_are_counted(sent, codec):
+def test_frames_that_are_lost_whole_or_in_part_are_counted(sent, codec, monkeypatch):
+    monkeypatch.setattr("p2uie_edge.io.streams.source.STALE", 1e12)  # their times of arrival are made up
     path, datagrams = sent(codec)
     stamps = list(dict.fromkeys(data[4:8] for data in datagrams))
     whole, damaged = stamps[8:11], max((data for data in datagrams if data[4:8] == stamps[20]), key=len)
@@ -124,7 +129,7 @@ def test_a_raw_recording_holds_the_cameras_own_frames_from_a_key_frame_on(tmp_pa
     found = probe(written, "-show_entries", "stream=codec_name:frame=pts_time")
     times = [float(frame["pts_time"]) for frame in found["frames"]]
     assert found["streams"][0]["codec_name"] == codec
-    assert [time - times[0] for time in times] == pytest.approx([n / 30 for n in range(len(expected))], abs=2e-3)
+    assert [seconds - times[0] for seconds in times] == pytest.approx([n / 30 for n in range(len(expected))], abs=2e-3)
 
 
 def test_a_raw_recording_goes_on_through_a_restart_and_starts_a_new_file_for_a_new_codec(tmp_path, sent):
@@ -135,6 +140,14 @@ def test_a_raw_recording_goes_on_through_a_restart_and_starts_a_new_file_for_a_n
     recording.close()
     assert checksums(tmp_path / "a.mkv") == 2 * checksums(sent("h264")[0])
     assert checksums(tmp_path / "a-2.mkv") == checksums(sent("hevc")[0])
+
+
+def test_a_frame_that_has_waited_too_long_is_counted_and_serves_only_to_decode_the_next(sent):
+    path, datagrams = sent("h264")
+    source, (first, second, *_) = Source("rtp://127.0.0.1:5600"), assembled(datagrams)
+    assert not source._decode(replace(first, arrived=time.monotonic() - 1))
+    (shown,) = source._decode(replace(second, arrived=time.monotonic() + 60))
+    assert (checksum(shown.frame), source.lost) == (checksums(path)[1], 1)
 
 
 def test_a_stream_with_no_key_frames_cannot_queue_without_end():

@@ -117,6 +117,7 @@ def test_an_error_of_any_kind_is_reported_and_frames_go_on(monkeypatch, caplog):
 
     monkeypatch.setattr("p2uie_edge.io.streams.source.Child", lambda *_: io.BytesIO())
     monkeypatch.setattr("p2uie_edge.io.streams.source.SILENCE", 0.01)
+    monkeypatch.setattr("p2uie_edge.io.streams.source.STALE", 1e12)  # so that a busy machine drops nothing
     monkeypatch.setattr(source, "_receive", receive)
     with closing(source.frames()) as frames:
         assert next(frames).frame.width == 160
@@ -134,7 +135,8 @@ def test_the_manuals_relay_works_when_it_starts_before_the_viewer_and_frees_its_
 
 
 @private
-def test_the_newest_frame_wins_when_decoding_is_starved_and_every_frame_is_counted(tmp_path):
+def test_the_newest_frame_wins_when_decoding_is_starved_and_every_frame_is_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr("p2uie_edge.io.streams.source.STALE", 1e12)  # the last frame must be shown
     path, source, received, shown = footage(tmp_path, "h264", frames=91), Source(IN), [], []
     source.on_packet = received.append
     sender = threading.Thread(target=lambda: (until(lambda: is_bound(5600)), send(path)))

@@ -23,6 +23,7 @@ def camera(tmp_path, monkeypatch):
             "FAULT": fault,
         }.items():
             monkeypatch.setenv(name, str(value))
+        monkeypatch.setattr("p2uie_edge.io.streams.source.STALE", 1e12)  # so that a busy machine drops nothing
         source = Source("/dev/video0")
         source._address, source.queue.backlog = str(tmp_path / "video0"), 1000
         deadline.append(threading.Timer(60, source.stopped.set))

@@ -118,8 +118,9 @@ class Source:
         self.queue.put(packet)
 
     def _decode(self, packet: Packet) -> list[LiveFrame]:
+        stale = time.monotonic() - packet.arrived > STALE
         decoded = self._decoder.decode(packet)
-        if time.monotonic() - packet.arrived > STALE and len(self.queue):
+        if stale:
             self._stale += len(decoded)
             return []
         if self._decoder.fruitless > SILENCE:
