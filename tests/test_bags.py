@@ -243,3 +243,13 @@ def test_compressed_splits_are_unpacked_one_at_a_time_beside_the_result(tmp_path
     assert enhance_bag(source, disk / "out", lambda: enhancer, BagOptions(), look).frames == 6
     assert unpacked == {("dive_0.db3",), ("dive_1.db3",), ("dive_2.db3",)}
     assert [path.name for path in disk.iterdir()] == ["out"]
+
+
+@pytest.mark.parametrize("kind", ["mcap", "sqlite3"])
+def test_an_enhanced_split_in_a_bags_folder_is_no_part_of_the_bag(tmp_path, kind):
+    source = record(tmp_path / "dive", kind)
+    (split,) = (path for path in source.iterdir() if path.suffix != ".yaml")
+    assert enhance(split, output=None) == 0
+    output, other = run(source), split.with_stem("dive_enhanced")
+    assert {len(messages) for _, messages in contents(output).values()} == {FRAMES}
+    assert (output / other.name).read_bytes() == other.read_bytes()

@@ -138,3 +138,11 @@ def test_another_encoding_can_be_asked_for():
 def test_bad_frames_are_named(message, cause):
     with pytest.raises(P2uieError, match=cause):
         ros_images.decode(message)
+
+
+@pytest.mark.parametrize(("encoding", "kind"), [("bayer_rggb8", "png"), ("mono8", "tiff")])
+def test_what_came_compressed_without_loss_stays_so(encoding, kind):
+    data = cv2.imencode(f".{kind}", dive()[..., 1])[1].tobytes()
+    picture = ros_images.decode(SimpleNamespace(format=f"{encoding}; {kind} compressed ", data=data))
+    written = cv2.imdecode(ros_images.compressed_fields(picture)["data"], cv2.IMREAD_UNCHANGED)
+    assert np.array_equal(written, picture.frame.pixels)

@@ -192,3 +192,9 @@ def test_strength_0_changes_neither_samples_nor_their_stated_range():
     cv2.imwrite("raw/grey.pgm", read("raw/0.png")[..., 0])
     assert enhance("raw", output=OUT, strength=0) == 0
     assert Path("out/grey.pgm").read_bytes().split(None, 4) == Path("raw/grey.pgm").read_bytes().split(None, 4)
+
+
+def test_a_strength_of_zero_is_named_as_zero():
+    assert enhance("in", output=OUT, consistent=True, strength=0.0) == 0
+    with pytest.raises(P2uieError, match=r"another --strength \(0.0\)"):
+        enhance("in", output=OUT, consistent=True)

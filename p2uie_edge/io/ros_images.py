@@ -98,13 +98,14 @@ def _decode_compressed(message: Any) -> Picture:
     if photo.damage:
         raise P2uieError(photo.damage)
     stated, pixels = message.format.split(";")[0].strip(), photo.frame.pixels
+    lossless = photo.header.format in ("PNG", "TIFF")
     if (bayer := _bayer(stated)) and pixels.ndim == 2:
-        return _from_bayer(pixels, bayer[1])
+        return replace(_from_bayer(pixels, bayer[1]), png=lossless)
     # compressed_image_transport gives OpenCV whatever order it names last, and OpenCV takes that for BGR.
     swapped = bool(re.search(r"compressed rgba?\d+\s*$", message.format))
     actual = ("mono" if pixels.ndim == 2 else "bgr" if photo.alpha is None else "bgra") + str(8 * pixels.itemsize)
     encoding = stated if stated in PLAIN else actual
-    return Picture(replace(photo.frame, rgb=not swapped), encoding, photo.alpha, photo.header.format == "PNG")
+    return Picture(replace(photo.frame, rgb=not swapped), encoding, photo.alpha, lossless)
 
 
 def decode(message: Any) -> Picture:

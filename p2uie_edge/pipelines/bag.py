@@ -245,7 +245,7 @@ def enhance_bag(
     if source.is_dir():
         metadata = rewritten(bag.metadata, tallies, keep_topics=not options.only_enhanced)
         (output / BAG_METADATA).write_text(metadata, encoding="utf-8")
-        left_out.update(copy_extras(source, output))
+        left_out.update(copy_extras(source, output, bag.files))
     if bag.metadata:  # what that copy said is in the new metadata.yaml
         left_out.discard(STALE_METADATA)
     notes = rewriter.notes() + [f"left out {part}" for part in sorted(left_out)]

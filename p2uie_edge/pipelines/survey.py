@@ -230,8 +230,8 @@ class Balancer:
         if balance.numbers != survey.balance:
             return "it was made with another balance"
         for name, value in self._settings().items():
-            if survey.settings.get(name, value) != value:
-                return f"it was made with another --{name} ({survey.settings[name] or 'none'})"
+            if (old := survey.settings.get(name, value)) != value:
+                return f"it was made with another --{name} ({'none' if old is None or old is False else old})"
         known = set(survey.results.values())
         same_photos = known & set(sources.values()) or any(survey.results.get(name) == "" for name in sources)
         if known and not same_photos and not self._given:

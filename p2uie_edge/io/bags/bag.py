@@ -16,7 +16,7 @@ import zstandard
 
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.bags import DAMAGED, Message, Storage
-from p2uie_edge.io.bags.folders import BAG_METADATA, bag_files
+from p2uie_edge.io.bags.folders import BAG_METADATA, bag_files, series_of
 from p2uie_edge.io.bags.mcap import McapStorage
 from p2uie_edge.io.bags.metadata import listed_topics, read_metadata
 from p2uie_edge.io.bags.ros1 import Ros1Storage
@@ -31,13 +31,20 @@ def _disk_scratch() -> str | None:
     return "/var/tmp" if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK) else None
 
 
+def _own_files(folder: Path, metadata: dict[str, Any]) -> list[Path]:
+    """Without other recordings in the folder, such as an enhanced split. If the listed files were renamed, all."""
+    listed = {series_of(Path(str(name)).name) for name in metadata.get("relative_file_paths") or ()}
+    files = bag_files(folder)
+    return [file for file in files if series_of(file.name) in listed] or files
+
+
 class Bag:
     """Only one of its files is open at a time. One that must first be unpacked or copied goes under `scratch`."""
 
     def __init__(self, path: Path, scratch: Path | None = None) -> None:
         self.path, self._scratch = path, scratch or _disk_scratch()
-        self.files = bag_files(path) if path.is_dir() else [path]
         self.metadata = read_metadata(path / BAG_METADATA) if path.is_dir() else {}
+        self.files = _own_files(path, self.metadata) if path.is_dir() else [path]
         self._damage: dict[Path, str] = {}
         self._bad_messages: dict[Path, int] = {}
         self._open: dict[Path, Storage] = {}

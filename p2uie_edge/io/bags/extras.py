@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from p2uie_edge.errors import reason
-from p2uie_edge.io.bags.folders import BAG_METADATA, bag_files
+from p2uie_edge.io.bags.folders import BAG_METADATA
 
 
-def copy_extras(source: Path, output: Path) -> list[str]:
+def copy_extras(source: Path, output: Path, storage_files: list[Path]) -> list[str]:
     """Copies all but the recording itself. Returns what could not be copied."""
-    recording = {file.name.removesuffix(".zstd") for file in bag_files(source)} | {BAG_METADATA}
+    recording = {file.name.removesuffix(".zstd") for file in storage_files} | {BAG_METADATA}
     extras = [
         path for path in source.iterdir() if re.sub(r"(\.zstd|-wal|-shm|-journal)$", "", path.name) not in recording
     ]
