@@ -40,8 +40,13 @@ class BitDepth:
         shifted_up = unused_low_bits >= 2 and least - unused_low_bits != 8
         return 16 if self._widened or shifted_up else least
 
+    @property
+    def settled(self) -> bool:
+        """No later frame can change `bits`."""
+        return bool(self._stated) or self._peak >= 2 ** SENSOR_DEPTHS[-2]
+
     def observe(self, frame: Packed) -> None:
-        if self._stated or frame.pixels.dtype != np.uint16 or self._peak >= 2 ** SENSOR_DEPTHS[-2]:
+        if self.settled or frame.pixels.dtype != np.uint16:
             return
         if frame.mask is not None:
             samples = frame.pixels[frame.mask]

@@ -11,9 +11,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from p2uie_edge.bit_depth import SENSOR_DEPTHS, BitDepth
+from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.frames import Packed
 from p2uie_edge.io.bags import STALE_METADATA, Message, Topic, Writer
 from p2uie_edge.io.bags.bag import Bag
 from p2uie_edge.io.bags.camera_topic import CameraFrame, CameraTopic
@@ -67,11 +66,8 @@ def _reliable(qos: str) -> str:
 def _learn_bit_depth(bag: Bag, camera: str, depth: BitDepth) -> None:
     """Shows `depth` the whole dive first, or 12 bits that start dark would pass for 10, and later dim in a step."""
     for _, source in CameraTopic(depth).frames(bag.messages(camera), BIT_DEPTH_STEP):
-        frame = source.frame
-        if source.planes or not isinstance(frame, Packed) or frame.pixels.itemsize == 1:
+        if depth.settled or source.planes or source.decoded.frame.pixels.itemsize == 1:
             return
-        if frame.bits == 16 and frame.pixels[1:-1].max(initial=0) >= 2 ** SENSOR_DEPTHS[-2]:
-            return  # no later frame can change that
 
 
 class _SeparateCameras:

@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from p2uie_edge.atomic import atomic
 from p2uie_edge.controls import LIMITS
-from p2uie_edge.correction import THUMBNAIL
+from p2uie_edge.correction import THUMBNAIL, Correction
 from p2uie_edge.correction.survey import Balance, fit_balance
 from p2uie_edge.enhancer import Enhancer
 from p2uie_edge.errors import P2uieError, reason
@@ -43,7 +43,7 @@ class Batch:
     def __post_init__(self) -> None:
         self.enhancer = self.make_enhancer()
         self._camera_enhancers = [self.enhancer]
-        self._balance: Balance | None = None  # a survey's, used in place of the model
+        self._fixed: Correction | None = None  # a survey's, used in place of the model
         # Finished photos count too, so that a rerun finds the depth that the first run found.
         self._photos = sorted(job.source for job in self.plan.jobs + self.plan.done if job.kind == "photo")
         folders = defaultdict(list)
@@ -52,7 +52,7 @@ class Batch:
         self._depths = {folder: PhotoDepth(photos, self.bits) for folder, photos in folders.items()}
 
     def use_balance(self, balance: Balance) -> None:
-        self._balance = balance
+        self._fixed = balance.correction
         depth = PhotoDepth(self._photos, self.bits, balance.bits)
         self._depths = dict.fromkeys(self._depths, depth)
 
@@ -126,29 +126,22 @@ class Batch:
     def _photo(self, job: Job) -> Outcome:
         from p2uie_edge.pipelines.photo import enhance_photo
 
-        depth = self._depths[job.source.parent]
-        bits = depth.bits
-
-        def enhance(frame: Packed) -> Packed:
-            if self.enhancer.strength:  # at 0 the depth that the file states must not change either
-                frame = depth.label(frame, job.source)
-            if self.compare and depth.bits != bits:  # found only now, and the unenhanced half needs it too
-                raise DepthUnknownError
-            return self.enhancer.apply(frame, self._balance.correction) if self._balance else self.enhancer.still(frame)
-
-        return enhance_photo(job.source, job.output, enhance, self.compare, bits)
+        # At strength 0 the depth that the file states must not change either.
+        depth = self._depths[job.source.parent] if self.enhancer.strength else None
+        enhance = partial(self.enhancer.apply, correction=self._fixed) if self._fixed else self.enhancer.still
+        return enhance_photo(job.source, job.output, enhance, self.compare, depth)
 
     def _video(self, job: Job, progress: Progress) -> Outcome:
         from p2uie_edge.pipelines.video import enhance_video
 
-        fixed = self._balance.correction if self._balance else None
+        fixed = self._fixed
         enhancers = repeat(lambda frame, _: self.enhancer.apply(frame, fixed)) if fixed else self._enhancers()
         return enhance_video(job.source, job.output, enhancers.__next__, self.compare, progress, self.bits)
 
     def _bag(self, job: Job, progress: Progress) -> Outcome:
         from p2uie_edge.pipelines.bag import BagOptions, enhance_bag
 
-        if self.compare or self._balance:
+        if self.compare or self._fixed:
             raise P2uieError(f"{job.source}: --compare, --consistent and --balance are for photos and videos")
         options = BagOptions(
             self.topics, self.stereo, self.only_enhanced, self.bits, self.enhancer.purpose == "tracking"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from p2uie_edge.bit_depth import SENSOR_DEPTHS, BitDepth
+from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Packed
 from p2uie_edge.io.files import suffix
@@ -35,7 +35,7 @@ def _depth_of(frames: Iterable[Packed]) -> int:
     depth = BitDepth()
     for frame in frames:
         depth.observe(frame)
-        if depth.bits == 16 and frame.pixels.max() >> SENSOR_DEPTHS[-2]:  # no later photo can lower it
+        if depth.settled:
             break
     return depth.bits
 

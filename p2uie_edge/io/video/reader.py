@@ -206,17 +206,14 @@ class VideoReader:
 
     def frames(self) -> Iterator[Timed]:
         """The first camera's."""
-        first = self.stream.index
-        return (item for item in self._read({first: self.cameras[first]}) if isinstance(item, Timed))
-
-    def read(self) -> Iterator[Timed | av.Packet[Any]]:
-        """Every camera's frames, in among the packets of the other tracks."""
-        return self._read(self.cameras)
+        return (item for item in self.read(only=self.stream.index) if isinstance(item, Timed))
 
     def no_frames(self) -> P2uieError:
         return P2uieError(f"{self.path}: not a readable video ({self.structure.damage or 'no frame could be decoded'})")
 
-    def _read(self, cameras: dict[int, Camera]) -> Iterator[Timed | av.Packet[Any]]:
+    def read(self, only: int | None = None) -> Iterator[Timed | av.Packet[Any]]:
+        """The frames of every camera, or `only` of that track, in among the packets of the other tracks."""
+        cameras = self.cameras if only is None else {only: self.cameras[only]}
         for packet in self._readable_packets():
             if camera := cameras.get(packet.stream.index):
                 yield from map(camera.timed, camera.decoder.decode(packet))
