@@ -7,8 +7,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from folder_helpers import photo, snapshot
 from helpers import difference, dive, enhance
+from photo_helpers import ICC
 
 from p2uie_edge import P2uieError
 from p2uie_edge.models import LITE
@@ -173,6 +175,18 @@ def test_a_photo_deeper_than_its_balance_is_refused_rather_than_clipped(capsys):
     assert enhance("deep/9.png", output="x.png", balance=BALANCE) == 1
     assert "give --bits 16" in capsys.readouterr().err
     assert enhance("deep/9.png", output="x.png", balance=BALANCE, bits=16) == 0
+
+
+def test_an_editors_photo_and_an_earlier_result_neither_set_nor_take_the_cameras_depth():
+    sensor_photos("raw", 12)
+    assert enhance("raw", output="expected") == 0
+    assert enhance("raw/9.png", output=None) == 0
+    tifffile.imwrite("raw/dark.tif", read("raw/9.png") * 3, iccprofile=ICC)
+    assert enhance("raw", output=OUT) == 0
+    assert np.array_equal(read("out/3.png"), read("expected/3.png"))
+    for name, bits, same in ("dark.tif", 16, True), ("dark.tif", 14, False), ("9_enhanced.png", 16, True):
+        assert enhance(f"raw/{name}", output=f"{bits}-{name}", bits=bits) == 0
+        assert np.array_equal(read(OUT / name), read(f"{bits}-{name}")) == same
 
 
 def test_eight_bit_photos_are_not_read_for_their_depth(monkeypatch):

@@ -64,7 +64,7 @@ class Batch:
 
         def thumbnail(job: Job) -> Packed | None:
             with suppress(P2uieError):  # it is reported when its turn comes
-                frame = self.enhancer.full_range(depth.label(read_photo(job.source).frame, job.source))
+                frame = self.enhancer.full_range(depth.label(read_photo(job.source), job.source))
                 small = frame.thumbnail(2 * THUMBNAIL, 2 * THUMBNAIL)
                 return Packed((small * 65535).round().astype("uint16"), rgb=True, bits=16)  # Enhancer takes integers
             return None

@@ -48,7 +48,7 @@ def enhance_photo(
         enhanced = photo.frame
     else:
         if depth:
-            photo = replace(photo, frame=depth.label(photo.frame, source))
+            photo = replace(photo, frame=depth.label(photo, source))
         enhanced = enhance(replace(photo.frame, disposable=not compare and photo.no_data is None))
         if photo.frame.pixels.ndim > enhanced.pixels.ndim:  # the tracking picture of a colour photo
             if compare or photo.no_data is not None:
