@@ -36,14 +36,10 @@ class Peer:
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise P2uieError(f"{path}: not a model that ONNX Runtime loads ({reason(error)})") from error
         inputs = self._session.get_inputs()
-        if (
-            len(inputs) != 1
-            or len(inputs[0].shape) != 4
-            or inputs[0].shape[3] == 3
-            or inputs[0].type != "tensor(float)"
-        ):
+        shape = inputs[0].shape if len(inputs) == 1 else []
+        if len(shape) != 4 or shape[3] == 3 or inputs[0].type != "tensor(float)":
             raise P2uieError(f"{path}: it takes {[(i.type, i.shape) for i in inputs]}, but {self.RULE}")
-        self._name, self._shape = inputs[0].name, inputs[0].shape
+        self._name, self._shape = inputs[0].name, shape
         self(np.zeros((64, 64, 3), np.uint8))
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
@@ -57,6 +53,5 @@ class Peer:
             raise P2uieError(f"{self.path}: it fails on shape {image.shape} ({reason(error)}); {self.RULE}") from error
         if out.shape != image.shape:
             raise P2uieError(f"{self.path}: it maps {image.shape} to {out.shape}, but {self.RULE}")
-        return cv2.resize(
-            cv2.merge([cv2.convertScaleAbs(plane.clip(0, 1), alpha=255) for plane in out[0, ::-1]]), frame.shape[1::-1]
-        )
+        planes = [cv2.convertScaleAbs(plane.clip(0, 1), alpha=255) for plane in out[0, ::-1]]
+        return cv2.resize(cv2.merge(planes), frame.shape[1::-1])

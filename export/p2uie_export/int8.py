@@ -120,9 +120,8 @@ def _for_cpu(layer: Layer, ranges: Ranges) -> None:
         low, high = ranges[str(result.name)]
         output_steps = np.maximum(high - low, (high - low).max() / 100 + 1e-6) * (2 * MARGIN - 1) / 255
         centres = np.round((high + low) / 2 / output_steps).clip(-127, 127)
-        output_steps = np.maximum(
-            output_steps, np.maximum(high / (127 + centres + 1e-3), -low / (127 - centres + 1e-3))
-        )
+        steps_that_fit = np.maximum(high / (127 + centres + 1e-3), -low / (127 - centres + 1e-3))
+        output_steps = np.maximum(output_steps, steps_that_fit)
         weight_steps = weight_steps / output_steps
         bias = array_of(node.inputs[2]) if len(node.inputs) > 2 else None
         bias = (0 if bias is None else bias) / output_steps - centres
@@ -131,17 +130,13 @@ def _for_cpu(layer: Layer, ranges: Ranges) -> None:
         qparams = layer.scale_and_zero("bias", step * weight_steps, 0, np.int32)
         node.replace_input_with(2, layer.add("DequantizeLinear", "bias.rounded", [stored, *qparams], axis=0))
         readers = list(result.uses())
-        encoding, decoding = (
-            layer.scale_and_zero("output", 1, 128, np.uint8),
-            layer.scale_and_zero("spread", output_steps, 128 - centres, np.uint8),
-        )
+        encoding = layer.scale_and_zero("output", 1, 128, np.uint8)
+        decoding = layer.scale_and_zero("spread", output_steps, 128 - centres, np.uint8)
         restored = layer.round_trip("output", result, encoding, decoding, 1)
         for reader, index in readers:
             reader.replace_input_with(index, restored)
-    stored, qparams = (
-        layer.constant("weights", codes, np.int8),
-        layer.scale_and_zero("weights", weight_steps, 0, np.int8),
-    )
+    stored = layer.constant("weights", codes, np.int8)
+    qparams = layer.scale_and_zero("weights", weight_steps, 0, np.int8)
     node.replace_input_with(1, layer.add("DequantizeLinear", "weights.rounded", [stored, *qparams], axis=layer.axis))
 
 

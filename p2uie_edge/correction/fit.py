@@ -16,19 +16,19 @@ def resized(picture: np.ndarray, side: int) -> np.ndarray:
     return cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA)
 
 
-def fit_affine(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The one matrix and offset that best turn the RGB pixels `before` into `after`."""
+def fit_matrix(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The one matrix that, with an offset, best turns the RGB pixels `before` into `after`."""
     x, y = (picture.reshape(-1, 3).astype(np.float64) for picture in (before, after))
     covariance = np.cov(x, y - x, rowvar=False)
     # Pulled toward the identity, or a channel that holds only noise would be amplified without limit.
     matrix = np.eye(3) + np.linalg.solve(covariance[:3, :3] + 2e-5 * np.eye(3), covariance[:3, 3:]).T
-    return matrix.astype(np.float32), (y.mean(axis=0) - matrix @ x.mean(axis=0)).astype(np.float32)
+    return matrix.astype(np.float32)
 
 
 def fit(before: np.ndarray, after: np.ndarray, columns: int = CELLS) -> Correction:
     """Both are RGB in [0, 1]. The grids are a guided filter's (He et al. 2013), so edges get no halo."""
     before, after = resized(before, THUMBNAIL), resized(after, THUMBNAIL)
-    matrix, _ = fit_affine(before, after)
+    matrix = fit_matrix(before, after)
     mixed = cv2.transform(before, matrix)
 
     def local_mean(values: np.ndarray) -> np.ndarray:

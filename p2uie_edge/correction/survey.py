@@ -11,7 +11,7 @@ import numpy as np
 
 from p2uie_edge.atomic import atomic
 from p2uie_edge.correction import LUMA, Correction
-from p2uie_edge.correction.fit import fit_affine
+from p2uie_edge.correction.fit import fit_matrix
 from p2uie_edge.errors import P2uieError, reason
 
 FORMAT = 1
@@ -35,7 +35,7 @@ def _uniform(matrix: np.ndarray, offset: np.ndarray) -> Correction:
 def fit_balance(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> Correction:
     """The single transform nearest to what the model did to these RGB thumbnails."""
     x, y = np.stack(before), np.stack(after)
-    matrix, _ = fit_affine(x, y)
+    matrix = fit_matrix(x, y)
     # Overlapping photos differ a little in every colour. No such difference may grow faster than contrast does.
     detail = (x - x.mean(axis=(1, 2), keepdims=True)).reshape(-1, 3)
     gain = (detail @ matrix.T @ LUMA).std() / max((detail @ LUMA).std(), 1e-6)

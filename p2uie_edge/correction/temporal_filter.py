@@ -9,6 +9,7 @@ import numpy as np
 
 from p2uie_edge.clock import DEFAULT_INTERVAL
 from p2uie_edge.correction import CELLS, Correction
+from p2uie_edge.correction.fit import resized
 
 TIME_CONSTANT = 0.3  # seconds for the Correction to cover 63% of the way to a new estimate
 # Changes are in fractions of white, after allowing for motion.
@@ -21,10 +22,6 @@ FLOW_SIZE = 2 * CELLS
 
 _IDENTITY_MAP = np.dstack(np.meshgrid(np.arange(CELLS), np.arange(CELLS))).astype(np.float32)
 _CHANNEL_MEAN = np.full((1, 3), 1 / 3, np.float32)
-
-
-def _halve(picture: np.ndarray) -> np.ndarray:
-    return cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def _warp(grid: np.ndarray, sources: np.ndarray) -> np.ndarray:
@@ -61,8 +58,8 @@ class TemporalFilter:
 
     def advance(self, thumbnail: np.ndarray, size: tuple[int, int], interval: float | None) -> None:
         """`size` is the full frame's. `interval` is the seconds since the last frame, or None to start again."""
-        small = _halve(thumbnail)
-        cells = _halve(small)
+        small = resized(thumbnail, FLOW_SIZE)
+        cells = resized(small, CELLS)
         grey = cv2.normalize(cv2.transform(small, _CHANNEL_MEAN), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)  # type: ignore[call-overload]
         self._interval = interval or DEFAULT_INTERVAL
         if interval is None or size != self._size or not self._follow_motion(cells, grey):
@@ -73,7 +70,7 @@ class TemporalFilter:
 
     def _follow_motion(self, cells: np.ndarray, grey: np.ndarray) -> bool:
         """Warps all state from the last frame to this one. False at a cut."""
-        sources = _IDENTITY_MAP + _halve(self._flow.calc(grey, self._grey, None)) * (CELLS / FLOW_SIZE)  # type: ignore[call-overload]
+        sources = _IDENTITY_MAP + resized(self._flow.calc(grey, self._grey, None), CELLS) * (CELLS / FLOW_SIZE)  # type: ignore[call-overload]
         if cv2.mean(_change(cells, _warp(self._cells, sources)))[0] > CUT:
             return False
         self.age, self.frames = self.age + self._interval, self.frames + 1

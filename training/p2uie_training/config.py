@@ -169,14 +169,11 @@ def _problems(config: Config) -> list[str]:
 def load_config(name: str | None, overrides: Sequence[str] = ()) -> Config:
     """`name` is a built-in config, a file, or None for the defaults. `overrides` are like `final.mix.air=2`."""
     try:
-        merged = OmegaConf.merge(
-            Config if name is None else _read(name, Path()), OmegaConf.from_dotlist(list(overrides))
-        )
-        config = cast(Config, OmegaConf.to_object(merged))
+        base = Config if name is None else _read(name, Path())
+        config = cast(Config, OmegaConf.to_object(OmegaConf.merge(base, OmegaConf.from_dotlist(list(overrides)))))
     except (OmegaConfBaseException, yaml.YAMLError, TypeError) as error:  # TypeError: a list in place of a mapping
-        raise P2uieError(
-            f"{name or '--set'}: {getattr(error, 'full_key', None) or 'bad value'}: {reason(error)}"
-        ) from error
+        key = getattr(error, "full_key", None) or "bad value"
+        raise P2uieError(f"{name or '--set'}: {key}: {reason(error)}") from error
     if problems := _problems(config):
         raise P2uieError(f"{name or '--set'}: {problems[0]}")
     for stage in map(config.stage, STAGES):  # a count of 0 and no entry must compare equal when a run is resumed

@@ -6,13 +6,10 @@ import ctypes
 import json
 import logging
 import math
-import os
 import pkgutil
 import platform
-import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -79,20 +76,6 @@ def make_accelerator(config: Config) -> Accelerator:
             ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
             ctypes.CDLL(None).mallopt(mmap_max, 0)
     return accelerator
-
-
-@contextmanager
-def updating(model: Path) -> Iterator[Path]:
-    """An empty folder that will replace `model`. Files that the block does not write again, a user's, are kept."""
-    with atomic(model) as partial:
-        partial.mkdir()
-        yield partial
-        for old in sorted(model.rglob("*")):
-            if not os.path.lexists(new := partial / old.relative_to(model)):
-                if old.is_dir() and not old.is_symlink():
-                    new.mkdir()
-                else:
-                    shutil.copy2(old, new, follow_symlinks=False)
 
 
 class Trainer:
@@ -188,7 +171,8 @@ class Trainer:
     def _save(self, held_out: float) -> None:
         if self.done < self.stage.steps:
             save_state(self.state, self.done, self.learner, self.optimiser, self.accelerator.scaler)
-        with updating(self.folder / "model") as folder:
+        with atomic(self.folder / "model") as folder:
+            folder.mkdir()
             self.learner.save(folder)
             (folder / "config.yaml").write_text(self.config.as_yaml())
             progress = {"stage": self.name, "step": self.done, "held_out_loss": held_out}

@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from p2uie_edge.atomic import exclusive
+from p2uie_edge.atomic import atomic, exclusive
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.sampling import footage_in
 from p2uie_edge.models.resolve import resolve
 from p2uie_training.config import STAGES, Config, Stage, load_config
 from p2uie_training.data.layout import check_folders, underwater_folder
 from p2uie_training.examples import KINDS, Data
-from p2uie_training.loop import PROGRESS, Trainer, make_accelerator, updating
+from p2uie_training.loop import PROGRESS, Trainer, make_accelerator
 
 
 def _training_settings(config: Config, name: str) -> Config:
@@ -118,7 +118,7 @@ def train(config: Config, which: str, folder: Path, run: Path, masks: Path | Non
             accelerator.free_memory()
         if accelerator.is_main_process:
             last = [name for name in STAGES if (run / name / "model").exists()][-1]
-            with updating(run / "model") as partial:
-                shutil.copytree(run / last / "model", partial, symlinks=True, dirs_exist_ok=True)
+            with atomic(run / "model") as partial:
+                shutil.copytree(run / last / "model", partial, symlinks=True)
     accelerator.end_training()
     return run / "model"

@@ -26,9 +26,8 @@ def save_state(path: Path, step: int, learner: nn.Module, optimiser: Optimizer, 
 def load_state(path: Path, learner: nn.Module, optimiser: Optimizer, scaler: Any) -> int:
     """Returns how many steps are done."""
     tensors = load_file(path)
-    learner.load_state_dict(
-        {name.removeprefix("model/"): t for name, t in tensors.items() if name.startswith("model/")}
-    )
+    weights = {name.removeprefix("model/"): tensor for name, tensor in tensors.items() if name.startswith("model/")}
+    learner.load_state_dict(weights)
     parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
     moments: dict[int, dict[str, Any]] = {}
     for name, tensor in tensors.items():

@@ -82,7 +82,7 @@ def main(
         ]
 
     ranks = average_rank([
-        {method: scores[name] * (-1 if measure.lower_better else 1) for method, scores in result.figures.items()}
+        {method: -row[name] if measure.lower_better else row[name] for method, row in result.figures.items()}
         for result in results for name, measure in learned.metrics.items()
     ])  # fmt: skip
     notes = [f"{name} is missing: {why}" for name, why in learned.missing.items()]
@@ -93,9 +93,8 @@ def main(
     for result in results:
         lines = [["", *result.figures]]
         for name in report.metrics_of(result.figures):
-            lines.append(
-                [name, *(f"{scores[name]:.4g}" if name in scores else "-" for scores in result.figures.values())]
-            )
+            cells = (f"{scores[name]:.4g}" if name in scores else "-" for scores in result.figures.values())
+            lines.append([name, *cells])
         print(f"{result.name} ({result.count})", aligned(lines), *result.no_help(), "", sep="\n")
     print(*notes, *(f"  {method}: {rank:.2f}" for method, rank in ranks.items()), f"The report is {output}", sep="\n")
     about = machine.describe()
@@ -103,9 +102,6 @@ def main(
         partial.write_text(report.page(results, ranks, notes, about), encoding="utf-8", errors="replace")
     if json_file:
         figures = {result.name: result.figures for result in results}
+        document = {"machine": about, "sets": figures, "average_rank": ranks, "missing": learned.missing}
         with atomic(json_file) as partial:
-            partial.write_text(
-                json.dumps(
-                    {"machine": about, "sets": figures, "average_rank": ranks, "missing": learned.missing}, indent=2
-                )
-            )
+            partial.write_text(json.dumps(document, indent=2))

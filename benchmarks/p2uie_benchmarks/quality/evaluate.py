@@ -39,6 +39,11 @@ FOR_SLAM = (
 WORTHWHILE = 0.03  # a smaller gain is within the noise of RANSAC
 
 
+def _is_better(metric: str, value: float, raw: float) -> bool:
+    gain = raw - value if metric in LOWER_IS_BETTER else value - raw
+    return gain > WORTHWHILE * raw
+
+
 @dataclass
 class Result:
     name: str
@@ -51,13 +56,10 @@ class Result:
         """Where a method does no better than the raw frames."""
         lines, raw = [], self.figures["raw"]
         for method, figures in self.figures.items():
-            gains = {
-                m: (figures[m] - raw[m]) * (-1 if m in LOWER_IS_BETTER else 1)
-                for m in FOR_SLAM
-                if m in raw and m in figures
-            }
             unimproved = [
-                f"{m} ({raw[m]:.4g} to {figures[m]:.4g})" for m, gain in gains.items() if gain <= WORTHWHILE * raw[m]
+                f"{name} ({raw[name]:.4g} to {figures[name]:.4g})"
+                for name in FOR_SLAM
+                if name in raw and name in figures and not _is_better(name, figures[name], raw[name])
             ]
             if unimproved and method != "raw":
                 lines.append(f"{method} does not help with {', '.join(unimproved)}")
@@ -80,20 +82,17 @@ class Evaluation:
 
     def _still(self, picture: np.ndarray, reference: np.ndarray | None) -> dict[str, float]:
         small = cv2.resize(picture, SCORED, interpolation=cv2.INTER_AREA)
-        salient = saliency(small)
         figures = {
             "uiqm": uiqm(small),
             "uciqe": uciqe(small),
             **self.learned(small),
             **features.still_features(picture),
+            "saliency_spread": float(saliency(small).std()),
         }
-        figures["saliency_spread"] = float(salient.std())
         if reference is not None:
             truth = cv2.resize(reference, SCORED, interpolation=cv2.INTER_AREA)
-            figures |= {
-                "psnr": min(cv2.PSNR(small, truth), 100),
-                "ssim": structural_similarity(small, truth, channel_axis=2),
-            }
+            figures["psnr"] = min(cv2.PSNR(small, truth), 100)
+            figures["ssim"] = structural_similarity(small, truth, channel_axis=2)
         return figures
 
     def _sequences(self, result: Result, clips: dict[str, list[np.ndarray]], video: bool) -> None:
@@ -110,29 +109,23 @@ class Evaluation:
         """Each other method's files for this set. It raises if any is missing."""
         if group.photos:
             return {name: partners(group.photos, group.root, folder, "output") for name, folder in self.outputs.items()}
-        found = {
-            name: path / group.path.relative_to(group.root) if path.is_dir() else path
-            for name, path in self.outputs.items()
-        }
-        for path in found.values():
-            if not path.exists():
-                raise P2uieError(f"{group.path}: there is no output {path}")
+        found = {}
+        for name, path in self.outputs.items():
+            found[name] = path / group.path.relative_to(group.root) if path.is_dir() else path
+            if not found[name].exists():
+                raise P2uieError(f"{group.path}: there is no output {found[name]}")
         return found
 
     def photos(self, group: Set, progress: Progress) -> Result:
-        result, scores, others = (
-            Result(str(group.path), len(group.photos)),
-            defaultdict(list),
-            self.other_outputs(group),
-        )
+        result, others = Result(str(group.path), len(group.photos)), self.other_outputs(group)
+        scores = defaultdict(list)
         shown, clips = evenly(group.photos, EXAMPLES), defaultdict[str, list[np.ndarray]](list)
         for index, photo in enumerate(group.photos):
             raw = read_picture(photo)
             raw = cv2.resize(raw, PAPER_INPUT) if self.paper_protocol else raw
             pictures = {name: method(raw) for name, method in self._methods().items()}
-            pictures |= {
-                name: cv2.resize(read_picture(files[photo]), raw.shape[1::-1]) for name, files in others.items()
-            }
+            for name, files in others.items():
+                pictures[name] = cv2.resize(read_picture(files[photo]), raw.shape[1::-1])
             reference = read_picture(group.references[photo]) if group.references else None
             for method, picture in pictures.items():
                 scores[method].append(self._still(picture, reference))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import cv2
@@ -46,13 +47,10 @@ def inliers(frames: list[np.ndarray], gap: int) -> dict[str, float]:
     means = {}
     for name, detector in detectors().items():
         found, counts = [detector.detectAndCompute(grey(frame), None) for frame in frames[::gap]], []
-        for index in range(1, len(found)):
-            points = matched(found[index - 1], found[index], detector.defaultNorm())
-            fits = (
-                cv2.findFundamentalMat(points[:, 0], points[:, 1], cv2.FM_RANSAC, 1.0, 0.999)[1]
-                if len(points) >= 15
-                else None
-            )
+        for first, second in pairwise(found):
+            points, fits = matched(first, second, detector.defaultNorm()), None
+            if len(points) >= 15:
+                _, fits = cv2.findFundamentalMat(points[:, 0], points[:, 1], cv2.FM_RANSAC, 1.0, 0.999)
             counts.append(0 if fits is None else int(fits.sum()))
         means[f"{name}_inliers"] = float(np.mean(counts))
     return means

@@ -43,8 +43,5 @@ def average_rank(columns: list[dict[str, float]]) -> dict[str, float]:
         scores = np.array(list(column.values()))
         return float((scores > column[method]).sum() + ((scores == column[method]).sum() + 1) / 2)
 
-    return (
-        {method: float(np.mean([rank(column, method) for column in columns])) for method in columns[0]}
-        if columns
-        else {}
-    )
+    methods = columns[0] if columns else ()
+    return {method: float(np.mean([rank(column, method) for column in columns])) for method in methods}

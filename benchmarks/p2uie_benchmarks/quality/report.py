@@ -39,10 +39,9 @@ addEventListener("input", ({ target }) => target.parentNode.style.setProperty("-
 
 def _image(picture: np.ndarray, alt: str, style: str = "") -> str:
     scale = min(1.0, WIDTH / picture.shape[1])
-    data = cv2.imencode(".jpg", cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))[1]
-    return (
-        f'<img class="{style}" alt="{escape(alt)}" src="data:image/jpeg;base64,{b64encode(data.tobytes()).decode()}">'
-    )
+    _, data = cv2.imencode(".jpg", cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
+    encoded = b64encode(data.tobytes()).decode()
+    return f'<img class="{style}" alt="{escape(alt)}" src="data:image/jpeg;base64,{encoded}">'
 
 
 def _maps(pictures: list[np.ndarray]) -> np.ndarray:
@@ -87,6 +86,5 @@ def page(results: list[Result], ranks: dict[str, float], notes: list[str], machi
                 parts.append(f'<div class="pair">{pair}</div><input type="range" aria-label="split">{maps}</figure>')
         parts.append("</div>")
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
-    return "\n".join(
-        [*parts, f"<p>Under each pair: edges, then saliency, before and after. {escape(versions)}</p></html>"]
-    )
+    parts.append(f"<p>Under each pair: edges, then saliency, before and after. {escape(versions)}</p></html>")
+    return "\n".join(parts)

@@ -19,10 +19,8 @@ def saliency(picture: np.ndarray) -> np.ndarray:
     rgb = cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
     labels = slic(rgb, SEGMENTS, compactness=20, start_label=0)
     flat, count = labels.ravel(), labels.max() + 1
-    colours = (
-        np.stack([np.bincount(flat, plane.ravel()) for plane in cv2.split(rgb2lab(rgb))], 1)
-        / np.bincount(flat)[:, None]
-    )
+    sums = np.stack([np.bincount(flat, plane.ravel()) for plane in cv2.split(rgb2lab(rgb))], 1)
+    colours = sums / np.bincount(flat)[:, None]
     near = np.eye(count)
     near[labels[1:], labels[:-1]] = near[labels[:, 1:], labels[:, :-1]] = 1
     near = near + near.T

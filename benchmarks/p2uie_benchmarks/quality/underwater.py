@@ -45,6 +45,5 @@ def uciqe(picture: np.ndarray) -> float:
     lightness, a, b = cv2.split(cv2.cvtColor(picture.astype(np.float32) / 255, cv2.COLOR_BGR2Lab) / 100)
     chroma = np.hypot(a, b)
     saturation = chroma / np.maximum(np.hypot(chroma, lightness), 1e-6)
-    return float(
-        0.4680 * chroma.std() + 0.2745 * np.ptp(np.percentile(lightness, [1, 99])) + 0.2576 * saturation.mean()
-    )
+    contrast = np.ptp(np.percentile(lightness, [1, 99]))
+    return float(0.4680 * chroma.std() + 0.2745 * contrast + 0.2576 * saturation.mean())

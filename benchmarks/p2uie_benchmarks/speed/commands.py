@@ -34,13 +34,11 @@ def _time_commands(workload: Workload, kind: str, source: Path, size: tuple[int,
             result.append(run_python("-m", *command))
             shutil.rmtree(output.parent)
     names = ["decode and re-encode" if kind != "bag" else "copy", *(subject.model for subject in workload.subjects)]
-    rows = [
+    baseline, *ours = [
         row(kind, name, size, [run.seconds / frames for run in result], host_mb=result[-1].peak_mb, frames=frames)
         for name, result in zip(names, results, strict=True)
     ]
-    yield from against(
-        rows[0], [entry | subject.labels() for entry, subject in zip(rows[1:], workload.subjects, strict=True)]
-    )
+    yield from against(baseline, [entry | each.labels() for entry, each in zip(ours, workload.subjects, strict=True)])
 
 
 def _count(workload: Workload, quick: int, each_second: int) -> int:

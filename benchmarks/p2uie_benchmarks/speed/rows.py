@@ -26,10 +26,8 @@ def row(interface: str, model: str, size: tuple[int, int], seconds: Sequence[flo
 
 def against(baseline: Row, rows: list[Row]) -> list[Row]:
     for other in rows:
-        other |= {
-            "baseline": baseline["model"],
-            "times_baseline_speed": round(baseline["mean_ms"] / other["mean_ms"], 3),
-        }
+        other["baseline"] = baseline["model"]
+        other["times_baseline_speed"] = round(baseline["mean_ms"] / other["mean_ms"], 3)
     return [baseline, *rows]
 
 
@@ -44,9 +42,8 @@ def table(rows: list[Row]) -> str:
         also = ", ".join(
             f"{key} {cell(value)}" for key, value in entry.items() if key not in _NOT_UNDER_ALSO and value is not None
         )
-        lines.append(
-            [*(cell((entry | {"size": f"{entry['width']}x{entry['height']}"}).get(key)) for key in _COLUMNS), also]
-        )
+        values = entry | {"size": f"{entry['width']}x{entry['height']}"}
+        lines.append([*(cell(values.get(key)) for key in _COLUMNS), also])
     return aligned(lines)
 
 

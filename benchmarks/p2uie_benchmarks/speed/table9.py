@@ -53,12 +53,11 @@ def _plain(folder: Path | None, image: np.ndarray) -> Entry:
     pipeline = PlainPipeline(folder)
     with FlopCounterMode(display=False) as counter:
         pipeline(torch.from_numpy(image))
+    parameters = pipeline.checkpoint.unet.num_parameters() + pipeline.checkpoint.vae.num_parameters()
     columns = {
         "backend": "torch",
         "precision": "fp16" if pipeline.device == "cuda" else "fp32",
-        "parameters_m": round(
-            sum(n.num_parameters() for n in (pipeline.checkpoint.unet, pipeline.checkpoint.vae)) / 1e6, 2
-        ),
+        "parameters_m": round(parameters / 1e6, 2),
         "multiply_adds_g": round(counter.get_total_flops() / 2e9, 2),  # what Table 9 calls FLOPs
         "gpu_mb": _gpu_growth(before),
     }

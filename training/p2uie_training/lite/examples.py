@@ -62,13 +62,11 @@ def real(source: Source, count: int) -> TrainingBatch:
     average = tinted.mean((2, 3), keepdim=True)
     tinted = tinted + balanced * uniform(count, 0.6, 1) * (luma(average) - average)
     veil = tinted.mean((2, 3), keepdim=True) * uniform(count, 0.9, 1.3) + balanced * uniform(count, 0, 0.3)
-    image = torch.lerp(
-        tinted, veil, torch.maximum(added_water * uniform(count, 0, 0.5), balanced * uniform(count, 0.2, 0.6))
-    )
+    haze = torch.maximum(added_water * uniform(count, 0, 0.5), balanced * uniform(count, 0.2, 0.6))
+    image = torch.lerp(tinted, veil, haze)
     image = image * uniform(count, 0.75, 1.15) * uniform(count, 0.93, 1.07, 3)
-    image = image * torch.lerp(
-        torch.ones(()), (1.15 * lamp_beam(count, image.shape[-1]) - 0.15).relu(), chance(count, 0.06)
-    )
+    beam = (1.15 * lamp_beam(count, image.shape[-1]) - 0.15).relu()
+    image = image * torch.lerp(torch.ones(()), beam, chance(count, 0.06))
     # Photos without a mask are taken to be all sea bed, which is only mostly true.
     known = 0.15 + 0.85 * flags([bool(item.layers) for item in items])
     return _with_targets(source, image.clamp(0, 1), water, known)
@@ -107,9 +105,8 @@ def keep(source: Source, count: int) -> TrainingBatch:
     photo = source.crops.draw(count)[0]
     spread = photo.std((2, 3), keepdim=True) + 0.01
     image = (photo - photo.mean((2, 3), keepdim=True)) / spread * uniform(count, 0.1, 0.25) + 0.45
-    image = with_gear(image) * draw_water(count, source.config.water.types) ** (
-        chance(count, 0.5) * uniform(count, 0, 5)
-    )
+    image, nrer = with_gear(image), draw_water(count, source.config.water.types)
+    image = image * nrer ** (chance(count, 0.5) * uniform(count, 0, 5))
     batch = source.pair(image, image, noisy=True)
     if source.start:
         return batch._replace(target=limit(batch.views, affine(batch.views, *source.start(image))))

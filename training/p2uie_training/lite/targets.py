@@ -169,9 +169,8 @@ def remove_haze(pictures: Tensor, water: Tensor, style: TargetStyle) -> Tensor:
     most = style.clear_gain + (style.max_gain - style.clear_gain) * hazy
     gain = (style.detail / (texture + 1e-3)).clamp_min(style.min_gain).minimum(most)
     lamplit = ramp((local < 0.12).float().mean((2, 3), keepdim=True), 0.05, 0.3)
-    contrast_share = _contrast_share(pictures, variance, weight, water, hazy, style) * (
-        1 - (1 - style.lamp_gain) * lamplit
-    )
+    lamp_share = 1 - (1 - style.lamp_gain) * lamplit
+    contrast_share = _contrast_share(pictures, variance, weight, water, hazy, style) * lamp_share
     share = contrast_share * ramp(local, 0.05, 0.25) * (1 - 0.8 * ramp(local, 0.7, 0.95))
     gain = 1 + (gain - 1) * share / (1 - edge).clamp_min(0.6)
 
