@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from p2uie_edge.errors import P2uieError
 
 DEFAULT_INTERVAL = 1 / 30  # seconds, for frames with no timestamp
-GAP = 5.0  # seconds without a frame, after which the last one says nothing about the next
+GAP = 5.0  # seconds without a frame, after which a new sequence starts
 PER_SECOND = {"milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 MAX_TIMESTAMP = 1e11  # seconds: three thousand years
 UNIX_TIMES = 1e9, 4e9  # seconds since 1970, for the years 2001 to 2096
-STEADY_STEPS = 5  # how many like steps in a row it takes to judge their unit
+STEADY_STEPS = 5  # how many nearly equal steps in a row are needed to infer their unit
 # Steps of milliseconds are as large as the seconds between stills, so only these frame rates count as evidence.
 USUAL_RATES = 10, 15, 20, 24, 25, 30, 60
 
@@ -47,7 +47,7 @@ def _unit_of_steps(steps: Sequence[float], timestamp: float) -> str | None:
 
 
 class FrameClock:
-    """Timestamps in another unit than seconds are refused: each frame would start a new sequence, in silence."""
+    """Timestamps in another unit than seconds are refused: each frame would silently start a new sequence."""
 
     def __init__(self) -> None:
         self.reset()

@@ -11,9 +11,9 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 LEFT, RIGHT = 0, 1
 TOLERANCE = 0.01  # seconds between the stamps of a synchronised pair
-PATIENCE = 0.5  # seconds for which a frame waits for its partner
+MAX_WAIT = 0.5  # seconds for which a frame waits for its partner
 MAX_WAITING = 64  # frames of one eye
-HISTORY = 9  # frames behind each measurement of a period, an offset or a clock
+HISTORY = 9  # frames used to estimate a period or an offset
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class _Eye(Generic[T]):
         self.waiting: deque[_Waiting[T]] = deque()
         self.stamps, self.arrivals = deque[float](maxlen=HISTORY), deque[float](maxlen=HISTORY)
         self.period: float | None = None
-        self.shift = 0.0  # how far its clock is ahead of the left eye's
-        self.absent = False  # it is not waited for
+        self.clock_offset = 0.0  # how far its clock is ahead of the left eye's
+        self.absent = False  # its frames have stopped, so the other eye does not wait for them
         self._header_stamp: float | None = None
         self._repeats = 0
 
@@ -61,11 +61,11 @@ class _Eye(Generic[T]):
 
     def time(self, index: int = 0) -> float:
         """Of a waiting frame, on the left eye's clock."""
-        return self.waiting[index].stamp - self.shift
+        return self.waiting[index].stamp - self.clock_offset
 
     @property
     def latest(self) -> float:
-        return self.stamps[-1] - self.shift
+        return self.stamps[-1] - self.clock_offset
 
 
 class Pairer(Generic[T]):
@@ -89,7 +89,7 @@ class Pairer(Generic[T]):
 
     @property
     def synchronised(self) -> bool:
-        """Whether the cameras seem to share a trigger, as they are taken to until their frames show otherwise."""
+        """Whether the cameras seem to share a trigger, which is assumed until their frames show otherwise."""
         left, right = self._eyes
         worst = max(map(abs, self._offsets), default=0.0)
         if left.unstamped or right.unstamped or worst > self.tolerance + 1e-6:
@@ -97,36 +97,36 @@ class Pairer(Generic[T]):
         return not (worst and left.period and right.period) or 0.8 < left.period / right.period < 1.25
 
     def push(self, eye: int, stamp: float, item: T, arrival: float) -> list[Pair[T]]:
-        """What is ready, oldest first.
+        """Returns the pairs that are now ready, oldest first.
 
         `stamp` is the header's, in seconds, even if it is zero. `arrival` is when the frame came, on any one clock for
         both eyes, such as time.monotonic() or a bag's log time.
         """
-        mine, other, ready = self._eyes[eye], self._eyes[1 - eye], []
-        was_unstamped, stamp = mine.unstamped, mine.usable_stamp(stamp, arrival)
-        if mine.stamps and (stamp < mine.stamps[-1] or mine.unstamped != was_unstamped):
-            # Time has jumped, as when a bag loops, and what waits from before will never pair.
+        this, other, ready = self._eyes[eye], self._eyes[1 - eye], []
+        was_unstamped, stamp = this.unstamped, this.usable_stamp(stamp, arrival)
+        if this.stamps and (stamp < this.stamps[-1] or this.unstamped != was_unstamped):
+            # Time has jumped, as when a bag loops, so the frames that were waiting will never pair.
             ready += self._release_all(eye)
-            if other.waiting and other.time() > stamp - mine.shift + PATIENCE:
+            if other.waiting and other.time() > stamp - this.clock_offset + MAX_WAIT:
                 ready += self._release_all(1 - eye)
-            mine.stamps.clear()
-            mine.arrivals.clear()
-        mine.record(stamp, arrival)
-        mine.waiting.append(_Waiting(stamp, item))
+            this.stamps.clear()
+            this.arrivals.clear()
+        this.record(stamp, arrival)
+        this.waiting.append(_Waiting(stamp, item))
         self._compare_clocks()
         if self._last_paired is None:
-            self._last_paired = mine.latest
-        if not other.stamps or mine.latest >= other.latest - self._patience:
-            mine.absent = False
+            self._last_paired = this.latest
+        if not other.stamps or this.latest >= other.latest - self._max_wait:
+            this.absent = False
         ready += self._match()
-        if mine.waiting and (mine.latest - mine.time() > self._patience or len(mine.waiting) > MAX_WAITING):
+        if this.waiting and (this.latest - this.time() > self._max_wait or len(this.waiting) > MAX_WAITING):
             other.absent = True
-        while mine.waiting and (other.absent or self._no_partner_is_due(mine, other)):
+        while this.waiting and (other.absent or self._no_partner_expected(this, other)):
             ready.append(self._release(eye, may_drop=False))
         return ready
 
     def flush(self) -> list[Pair[T]]:
-        """Whatever still waits, for the end of a recording."""
+        """Releases the frames that are still waiting, at the end of a recording."""
         ready = self._match(final=True)
         return ready + self._release_all(LEFT) + self._release_all(RIGHT)
 
@@ -136,8 +136,8 @@ class Pairer(Generic[T]):
         return min((eye.period for eye in self._eyes if eye.period), default=None)
 
     @property
-    def _patience(self) -> float:
-        return max(PATIENCE, 1.5 * (self._period or 0))
+    def _max_wait(self) -> float:
+        return max(MAX_WAIT, 1.5 * (self._period or 0))
 
     def _compare_clocks(self) -> None:
         """Frames that arrive together, but whose stamps are far apart, were stamped by different clocks."""
@@ -145,53 +145,53 @@ class Pairer(Generic[T]):
         if min(len(left.stamps), len(right.stamps)) < 3:
             return
         together = left.arrivals[0] < right.arrivals[-1] and right.arrivals[0] < left.arrivals[-1]
-        apart = max(left.stamps[0] - right.latest, right.stamps[0] - right.shift - left.latest) > PATIENCE
+        apart = max(left.stamps[0] - right.latest, right.stamps[0] - right.clock_offset - left.latest) > MAX_WAIT
         if together and apart:
             ahead = [median(s - a for s, a in zip(eye.stamps, eye.arrivals, strict=True)) for eye in self._eyes]
-            shift = ahead[RIGHT] - ahead[LEFT]
-            right.shift = shift if abs(shift) > PATIENCE else 0.0
+            clock_offset = ahead[RIGHT] - ahead[LEFT]
+            right.clock_offset = clock_offset if abs(clock_offset) > MAX_WAIT else 0.0
 
     def _match(self, final: bool = False) -> list[Pair[T]]:
         (left, right), period, ready = self._eyes, self._period, []
         # No later frame can be nearer than half a period. A whole period away is the next exposure, never a partner.
-        reach = max(0.51 * period, min(self.tolerance, 0.75 * period)) if period else self.tolerance
+        max_gap = max(0.51 * period, min(self.tolerance, 0.75 * period)) if period else self.tolerance
         while left.waiting and right.waiting:
             eye = LEFT if left.time() <= right.time() else RIGHT
             earlier, later = self._eyes[eye], self._eyes[1 - eye]
             gap = later.time() - earlier.time()
             if not period and not final and not self._any_within_tolerance():
                 break  # the first few frames wait until the frame rate is known
-            if gap > reach or (len(earlier.waiting) > 1 and abs(earlier.time(1) - later.time()) < gap):
+            if gap > max_gap or (len(earlier.waiting) > 1 and abs(earlier.time(1) - later.time()) < gap):
                 ready.append(self._release(eye))
                 continue
             first, second = left.waiting.popleft(), right.waiting.popleft()
             self._offsets.append(second.stamp - first.stamp)
             self._last_paired = first.stamp
-            ready.append(Pair(first.item, second.item, self._in_order(first.stamp)))
+            ready.append(Pair(first.item, second.item, self._monotonic(first.stamp)))
         return ready
 
     def _any_within_tolerance(self) -> bool:
         left, right = ([eye.time(index) for index in range(len(eye.waiting))] for eye in self._eyes)
         return any(abs(first - second) <= self.tolerance for first in left for second in right)
 
-    def _no_partner_is_due(self, mine: _Eye[T], other: _Eye[T]) -> bool:
+    def _no_partner_expected(self, this: _Eye[T], other: _Eye[T]) -> bool:
         """Whether a slower camera's next frame will be nearer to a later frame of ours, so that waiting is no use."""
-        if self.synchronised or other.waiting or not mine.period or not other.period:
+        if self.synchronised or other.waiting or not this.period or not other.period:
             return False
-        return mine.time() + mine.period < other.latest + other.period
+        return this.time() + this.period < other.latest + other.period
 
     def _release(self, eye: int, may_drop: bool = True) -> Pair[T]:
         time, item = self._eyes[eye].time(), self._eyes[eye].waiting.popleft().item
-        pairs_are_flowing = self._last_paired is not None and abs(time - self._last_paired) <= self._patience
+        pairs_are_flowing = self._last_paired is not None and abs(time - self._last_paired) <= self._max_wait
         orphan = may_drop and pairs_are_flowing and self.synchronised
         left, right = (item, None) if eye == LEFT else (None, item)
-        return Pair(left, right, self._in_order(time), orphan)
+        return Pair(left, right, self._monotonic(time), orphan)
 
     def _release_all(self, eye: int) -> list[Pair[T]]:
         return [self._release(eye) for _ in range(len(self._eyes[eye].waiting))]
 
-    def _in_order(self, time: float) -> float:
+    def _monotonic(self, time: float) -> float:
         """A small step back, from one eye's frame to the other's, must not look like a jump in time."""
-        if not 0 < self._last_time - time < self._patience:
+        if not 0 < self._last_time - time < self._max_wait:
             self._last_time = time
         return self._last_time

@@ -13,8 +13,8 @@ from p2uie_edge.enhancer import AnyFrame, Enhancer
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.pairing import LEFT, RIGHT
 
-MISMATCH = 1.5  # the largest ratio of the two exposures that is evened out
-REUSE = 0.25  # seconds for which a pair's Correction also serves a frame that has no partner
+MAX_EXPOSURE_RATIO = 1.5  # the largest ratio of the two exposures that is evened out
+MAX_REUSE_AGE = 0.25  # seconds for which a pair's Correction also serves a frame that has no partner
 ROW_RADIUS = 6  # cells. A whole row has one gain, so a quick change from row to row would show as a band.
 _PIXELS = np.dstack(np.meshgrid(np.arange(THUMBNAIL), np.arange(THUMBNAIL))).astype(np.float32)
 
@@ -78,15 +78,15 @@ class Stereo:
     def _reuse(self, frames: dict[int, AnyFrame], timestamp: float | None) -> dict[int, Correction]:
         """Free-running cameras send lone frames between pairs, and showing the model each eye in turn would flicker."""
         match = self._match
-        if match and timestamp is not None and set(frames) == {match.eye} and 0 <= timestamp - match.timestamp <= REUSE:
-            return {match.eye: match.correction}
-        return {}
+        if not match or timestamp is None or set(frames) != {match.eye}:
+            return {}
+        return {match.eye: match.correction} if 0 <= timestamp - match.timestamp <= MAX_REUSE_AGE else {}
 
     def _estimate(self, frames: dict[int, AnyFrame], timestamp: float | None) -> dict[int, Correction]:
         sources = {eye: self.enhancer.full_range(frame) for eye, frame in frames.items()}
         thumbnails = {eye: source.thumbnail(THUMBNAIL, THUMBNAIL) for eye, source in sources.items()}
         grey = {eye: _is_grey(thumbnail) for eye, thumbnail in thumbnails.items()}
-        reference = min(frames, key=lambda eye: grey[eye])
+        reference = min(frames, key=lambda eye: grey[eye])  # the first colour eye, or else the first eye
         before = thumbnails[reference]
         after = self.enhancer.estimate(sources[reference], timestamp).apply_to_thumbnail(before)
         corrections = {reference: _fit_rows(before, after)}
@@ -109,4 +109,4 @@ class Stereo:
         sources = _PIXELS + self._flow.calc(*greys, None)  # type: ignore[call-overload]
         aligned = cv2.remap(second, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
         cells = [cv2.resize(eye, (32, 32), interpolation=cv2.INTER_AREA) + 0.002 for eye in (reference, aligned)]
-        return np.median(cells[0] / cells[1], axis=(0, 1)).clip(1 / MISMATCH, MISMATCH)
+        return np.median(cells[0] / cells[1], axis=(0, 1)).clip(1 / MAX_EXPOSURE_RATIO, MAX_EXPOSURE_RATIO)

@@ -10,7 +10,7 @@ from p2uie_training.config import Stage, load_config
 from p2uie_training.data import water
 from p2uie_training.data.batch import TrainingBatch, masked_mean
 from p2uie_training.loop import learning_rate, make_learner
-from p2uie_training.paper.learner import widen
+from p2uie_training.paper.learner import add_image_input
 from p2uie_training.paper.masks.prompts import feature_difference, top_points
 
 
@@ -93,7 +93,7 @@ def test_pixels_outside_the_mask_give_no_gradient(network):
 def test_widening_duplicates_and_halves():
     unet, latent = UNet2DConditionModel(**SMALL), torch.rand(1, 4, 8, 8)
     before = unet.conv_in(latent)
-    widen(unet)
+    add_image_input(unet)
     assert unet.config.in_channels == 8
     assert torch.allclose(unet.conv_in(torch.cat([latent, latent], 1)), before, atol=1e-6)
 

@@ -23,7 +23,7 @@ class Clahe:
 
 
 class Peer:
-    """Anyone's image-to-image ONNX model, on ONNX Runtime with every core. A fixed input size is resized to."""
+    """Anyone's image-to-image ONNX model, on ONNX Runtime with every core. Frames are resized to fit a fixed input."""
 
     RULE = "a peer maps one float32 image, (1, 3, height, width) RGB in [0, 1], to one of the same shape"
 

@@ -102,11 +102,11 @@ def export(
     check_output(output, overwrite)
     source = resolve(model)
     networks = load_networks(source, vae)
-    size = networks.checked(size) if size else networks.size_for((16, 9))
+    size = networks.checked_size(size) if size else networks.size_for((16, 9))
     calibration_count = samples if calibrate else DEMO_SAMPLES
     count = CHECKS if precision == "fp32" else CHECKS + calibration_count
     pictures = sample_images(calibrate or [DEMO_CLIP], count, size, topic)
-    pictures.insert(0, pictures.pop(len(pictures) // 2))  # so that the frames that check are far apart
+    pictures.insert(0, pictures.pop(len(pictures) // 2))  # so that the two check frames are far apart
     batches = [to_batch(picture) / np.float32(255) for picture in pictures]
     expected = [[batch] for batch in batches]
     got, names = expected[:CHECKS], [f"{name}.onnx" for name in networks.parts]

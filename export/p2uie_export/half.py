@@ -9,7 +9,7 @@ from p2uie_export.graph import add, array_of, constant, is_float
 from p2uie_export.ranges import Ranges
 
 HALF, FULL = ir.DataType.FLOAT16, ir.DataType.FLOAT
-SAFE = float(np.finfo(np.float16).max) / 8  # other footage will go further than the samples did
+SAFE = float(np.finfo(np.float16).max) / 8  # headroom: other footage will give larger values than the samples
 _ALWAYS_FULL = {("Resize", 2)}  # inputs whose type the operator fixes
 
 
@@ -39,7 +39,7 @@ def needing_precision(graph: ir.Graph) -> set[ir.Node]:
 
 
 def attention_scores(graph: ir.Graph) -> set[ir.Node]:
-    """Every softmax and the nodes back to the product that it weighs: what `upcast_attention` means."""
+    """Every softmax and the nodes back to the matrix product that feeds it: what `upcast_attention` means."""
     found = set()
     for node in graph:
         step: ir.Node | None = node if node.op_type == "Softmax" else None

@@ -18,8 +18,8 @@ from p2uie_export.graph import add, array_of, constant
 from p2uie_export.ranges import Ranges
 
 ALPHA = 0.8  # how much of the channels' imbalance moves into the weights
-MARGIN = 1.1  # other footage will go further than the samples did
-NARROW = 16  # layers with fewer channels are a network's ends, where errors show most
+HEADROOM = 1.1  # other footage will give larger values than the samples
+NARROW = 16  # layers with fewer channels are a network's first and last, where errors show most
 FLOAT = ir.DataType.FLOAT
 
 
@@ -77,7 +77,7 @@ def _along(vector: np.ndarray, axis: int, rank: int) -> np.ndarray:
 
 
 def _layer(graph: ir.Graph, node: ir.Node, ranges: Ranges) -> Layer | None:
-    """None for what stays in float: ends, shortcuts, depthwise filters, and attention's own products."""
+    """None for what stays in float: narrow layers, shortcuts, depthwise filters, and attention's own products."""
     if node.op_type not in ("Conv", "MatMul") or node.attributes.get_int("group", 1) != 1:
         return None
     source, stored = node.inputs[:2]
@@ -88,9 +88,9 @@ def _layer(graph: ir.Graph, node: ir.Node, ranges: Ranges) -> Layer | None:
     if min(weights.shape[:2]) <= NARROW or "shortcut" in str(stored.name) or pooled:
         return None
     inputs = 1 if node.op_type == "Conv" else 0
-    seen = ranges[str(source.name)] * MARGIN
+    seen = ranges[str(source.name)] * HEADROOM
     input_peaks, weight_peaks = np.abs(seen).max(axis=0), _largest(weights, inputs)
-    # The floors keep a channel that was silent in the samples usable.
+    # The floors keep a channel that was near zero in the samples usable.
     factors = np.maximum(input_peaks, input_peaks.max() / 100 + 1e-6) ** ALPHA
     factors = factors / np.maximum(weight_peaks, weight_peaks.max() / 100 + 1e-9) ** (1 - ALPHA)
     factors *= max((input_peaks / factors).max(), 1e-6) / 8  # smoothed inputs peak at 8, where FP16 steps are fine
@@ -114,11 +114,11 @@ def _for_cpu(layer: Layer, ranges: Ranges) -> None:
     # Smoothing is a product of its own: quantising with a step for each channel is many times slower.
     node.replace_input_with(0, layer.round_trip("input", layer.smoothed_input(), plain, plain, 1))
     if node.op_type == "Conv":
-        # The convolution must see one output step, but the far side of that pair may have one for each
+        # The convolution must see one output step, but the Dequantize of that pair may have one for each
         # channel. That gives every output channel all 256 codes, for free.
         result = node.outputs[0]
         low, high = ranges[str(result.name)]
-        output_steps = np.maximum(high - low, (high - low).max() / 100 + 1e-6) * (2 * MARGIN - 1) / 255
+        output_steps = np.maximum(high - low, (high - low).max() / 100 + 1e-6) * (2 * HEADROOM - 1) / 255
         centres = np.round((high + low) / 2 / output_steps).clip(-127, 127)
         steps_that_fit = np.maximum(high / (127 + centres + 1e-3), -low / (127 - centres + 1e-3))
         output_steps = np.maximum(output_steps, steps_that_fit)

@@ -21,7 +21,7 @@ class TorchRunner:
         if threads:
             torch.set_num_threads(threads)
         self._networks, self._estimator = load_networks(model), model.estimator
-        self._size = size and self._networks.checked(size)
+        self._size = size and self._networks.checked_size(size)
         on_gpu = torch.cuda.is_available()
         self._device = torch.device("cuda" if on_gpu else "cpu")
         self._dtype = torch.float16 if on_gpu and model.estimator.gpu_precision == "fp16" else torch.float32

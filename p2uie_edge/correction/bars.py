@@ -1,4 +1,4 @@
-"""Black bars around a picture, as a recorder adds to fit another shape, are kept from the model."""
+"""Letterbox and pillarbox bars are cropped off before the model sees a frame."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from p2uie_edge.correction import CELLS, Correction
 from p2uie_edge.frames import Frame
 
 BLACK = 0.025  # of white: the highest level in a bar, after compression
-EDGE = 0.08  # the lowest mean level of the picture next to a bar. Darkness beyond a lamp's beam has no such edge.
+EDGE = 0.08  # the lowest mean level of the picture next to a bar. A dark scene has no such sharp edge.
 
 
-class Span(NamedTuple):
+class Extent(NamedTuple):
     """Where the picture lies along one side of the frame, in fractions of that side."""
 
     start: float
     length: float
 
 
-WHOLE = Span(0.0, 1.0)
+WHOLE = Extent(0.0, 1.0)
 
 
 def _bar_width(peaks: np.ndarray, means: np.ndarray) -> int:
@@ -31,12 +31,12 @@ def _bar_width(peaks: np.ndarray, means: np.ndarray) -> int:
     return black + 1 if 0 < black < 0.4 * len(peaks) - 1 and means[black + 1] > EDGE else 0
 
 
-def _span(lines: np.ndarray) -> Span:
+def _extent(lines: np.ndarray) -> Extent:
     if min(lines[0].max(), lines[-1].max()) > BLACK:
         return WHOLE
     peaks, means = lines.max(axis=(1, 2)), lines.mean(axis=(1, 2))
     first, last = _bar_width(peaks, means), _bar_width(peaks[::-1], means[::-1])
-    return Span(first / len(lines), 1 - (first + last) / len(lines))
+    return Extent(first / len(lines), 1 - (first + last) / len(lines))
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,12 @@ class ModelInput:
     """The part of a frame that lies between any bars."""
 
     image: np.ndarray
-    across: Span = WHOLE
-    down: Span = WHOLE
+    across: Extent = WHOLE
+    down: Extent = WHOLE
 
     @classmethod
     def of(cls, frame: Frame, thumbnail: np.ndarray) -> ModelInput:
-        across, down = _span(thumbnail.swapaxes(0, 1)), _span(thumbnail)
+        across, down = _extent(thumbnail.swapaxes(0, 1)), _extent(thumbnail)
         if across == down == WHOLE:
             return cls(thumbnail)
         # Taken anew from the frame: an enlarged crop would be blurred, and the model would take that for haze.

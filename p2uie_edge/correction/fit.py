@@ -8,8 +8,8 @@ import numpy as np
 from p2uie_edge.correction import CELLS, THUMBNAIL, Correction
 
 # A cell follows the whole frame's transform unless it has more contrast than this to learn from.
-FLAT = 0.02
-RADIUS = 1.5  # cells; the model's own texture is finer than this, and is left behind
+MIN_CONTRAST = 0.02
+RADIUS = 1.5  # cells; texture that the model drew is finer than this, so it is not transferred
 
 
 def resized(picture: np.ndarray, side: int) -> np.ndarray:
@@ -39,5 +39,5 @@ def fit(before: np.ndarray, after: np.ndarray, columns: int = CELLS) -> Correcti
     variance = local_mean(mixed * mixed) - mean_x * mean_x
     covariance = local_mean(mixed * after) - mean_x * mean_y
     # A gain near zero or below would erase or invert real texture that the model failed to draw.
-    gain = ((covariance + FLAT**2) / (variance + FLAT**2)).clip(0.3, 4)
+    gain = ((covariance + MIN_CONTRAST**2) / (variance + MIN_CONTRAST**2)).clip(0.3, 4)
     return Correction(matrix, np.dstack([local_mean(gain), local_mean(mean_y - gain * mean_x)]))

@@ -17,18 +17,18 @@ from p2uie_edge.jit import inline, kernel
 Rgb = tuple[float, float, float]
 _SINGLES: Any = np.array([0, 0.5, 1, REACH, REACH * TOE, REACH * SHOULDER], np.float32)
 ZERO, HALF, ONE, SHARE, LOWEST, HIGHEST = _SINGLES
-STRIDE = 64  # pixels. Each cell is widened by whole strides, which vectorise; the next cell overwrites the excess.
+STRIDE = 64  # pixels. Each cell is upsampled in whole strides, which vectorise; the next cell overwrites the excess.
 
 
 @inline
-def _between(at: int, size: int, cells: int) -> tuple[int, float]:
+def _cell_at(at: int, size: int, cells: int) -> tuple[int, float]:
     """The cell whose centre comes before pixel `at`, and how far it is from there to the next."""
     position = min(max((at + 0.5) * cells / size - 0.5, 0.0), cells - 1.0)
     return int(position), float32(position - int(position))
 
 
 @inline
-def _widen(grid: ndarray, cell: int, width: int, ramps: ndarray) -> None:
+def _upsample_row(grid: ndarray, cell: int, width: int, ramps: ndarray) -> None:
     """Fill `ramps` with row `cell` of the grid at full width, then with the steps to the next row."""
     rows, columns, planes = grid.shape
     below = min(cell + 1, rows - 1)
@@ -84,19 +84,19 @@ def colour(
 ) -> None:
     """`source` and `out` are (height, 3 * width), and may be the same memory."""
     height, width = source.shape[0], source.shape[1] // 3
-    mix, most, amount = _rows_of(matrix), float32(white), float32(strength)
-    ramps, widened = np.empty((12, width + STRIDE), np.float32), -1
+    mix, max_level, amount = _rows_of(matrix), float32(white), float32(strength)
+    ramps, upsampled = np.empty((12, width + STRIDE), np.float32), -1
     # The loop is not vectorised where it writes what it reads, so it then goes by way of a spare row.
     in_place, spare = source.ctypes.data == out.ctypes.data, np.empty(3 * width, out.dtype)
     for y in range(top, end):
-        cell, down = _between(y, height, len(grid))
-        if cell != widened:
-            _widen(grid, cell, width, ramps)
-            widened = cell
+        cell, down = _cell_at(y, height, len(grid))
+        if cell != upsampled:
+            _upsample_row(grid, cell, width, ramps)
+            upsampled = cell
         row, new = source[y], spare if in_place else out[y]
         for x in range(width):
             pixel = float32(row[3 * x]), float32(row[3 * x + 1]), float32(row[3 * x + 2])
-            change = _changes(pixel, mix, ramps, x, down, most)
+            change = _changes(pixel, mix, ramps, x, down, max_level)
             new[3 * x] = int32(pixel[0] + amount * change[0] + HALF)
             new[3 * x + 1] = int32(pixel[1] + amount * change[1] + HALF)
             new[3 * x + 2] = int32(pixel[2] + amount * change[2] + HALF)
@@ -109,22 +109,22 @@ def colour(
 @kernel
 def grey(source: ndarray, out: ndarray, grid: ndarray, white: float, strength: float, top: int, end: int) -> None:
     height, width = source.shape
-    most, amount = float32(white), float32(strength)
-    ramps, widened = np.empty((4, width + STRIDE), np.float32), -1
+    max_level, amount = float32(white), float32(strength)
+    ramps, upsampled = np.empty((4, width + STRIDE), np.float32), -1
     for y in range(top, end):
-        cell, down = _between(y, height, len(grid))
-        if cell != widened:
-            _widen(grid, cell, width, ramps)
-            widened = cell
+        cell, down = _cell_at(y, height, len(grid))
+        if cell != upsampled:
+            _upsample_row(grid, cell, width, ramps)
+            upsampled = cell
         row, new = source[y], out[y]
         for x in range(width):
             level = float32(row[x])
-            new[x] = int32(level + amount * _change(level, level, ramps, x, 0, 1, down, most) + HALF)
+            new[x] = int32(level + amount * _change(level, level, ramps, x, 0, 1, down, max_level) + HALF)
 
 
 @inline
-def _store(level: float, most: float) -> int:
-    return int32(min(max(level + HALF, ZERO), most))
+def _store(level: float, max_level: float) -> int:
+    return int32(min(max(level + HALF, ZERO), max_level))
 
 
 @kernel
@@ -135,7 +135,7 @@ def yuv(
     to_rgb: ndarray,
     zero: ndarray,
     from_rgb: ndarray,
-    most: float,
+    max_level: float,
     matrix: ndarray,
     grid: ndarray,
     field_step: int,
@@ -150,9 +150,9 @@ def yuv(
     height = len(source[0])
     sub = 1 if len(source[1]) == height else 2
     decode, encode, mix = _rows_of(to_rgb), _rows_of(from_rgb), _rows_of(matrix)
-    zero_y, zero_c, limit, share = zero[0], zero[1], float32(most), float32(1 / sub**2)
-    ramps, widened = np.empty((12, width + STRIDE), np.float32), -1
-    chroma, moved = np.empty((2, width), np.float32), np.empty((2, width), np.float32)
+    zero_y, zero_c, limit, share = zero[0], zero[1], float32(max_level), float32(1 / sub**2)
+    ramps, upsampled = np.empty((12, width + STRIDE), np.float32), -1
+    chroma, chroma_change = np.empty((2, width), np.float32), np.empty((2, width), np.float32)
     for line in range(top, end):
         for c in range(2):
             row, wide = source[1 + c][line], chroma[c]
@@ -163,23 +163,23 @@ def yuv(
                 for x in range(width // 2):
                     wide[2 * x] = wide[2 * x + 1] = float32(row[x]) - zero_c
             for x in range(width):
-                moved[c, x] = 0
+                chroma_change[c, x] = 0
         for i in range(sub):
             y = sub * (line - line % field_step) + line % field_step + i * field_step
-            cell, down = _between(y, height, len(grid))
-            if cell != widened:
-                _widen(grid, cell, width, ramps)
-                widened = cell
+            cell, down = _cell_at(y, height, len(grid))
+            if cell != upsampled:
+                _upsample_row(grid, cell, width, ramps)
+                upsampled = cell
             row, new = source[0][y], out[0][y]
             for x in range(width):
                 code = float32(row[x]) - zero_y, chroma[0, x], chroma[1, x]
                 pixel = _dot(decode[0], code), _dot(decode[1], code), _dot(decode[2], code)
                 change = _changes(pixel, mix, ramps, x, down, ONE)
                 new[x] = _store(float32(row[x]) + _dot(encode[0], change), limit)
-                moved[0, x] += _dot(encode[1], change)
-                moved[1, x] += _dot(encode[2], change)
+                chroma_change[0, x] += _dot(encode[1], change)
+                chroma_change[1, x] += _dot(encode[2], change)
         for c in range(2):
-            row, new, wide = source[1 + c][line], out[1 + c][line], moved[c]
+            row, new, wide = source[1 + c][line], out[1 + c][line], chroma_change[c]
             if sub == 1:
                 for x in range(width):
                     new[x] = _store(float32(row[x]) + wide[x], limit)

@@ -15,7 +15,7 @@ from p2uie_edge.correction.fit import fit_matrix
 from p2uie_edge.errors import P2uieError, reason
 
 FORMAT = 1
-MARGIN = 0.9  # colour differences grow at most this fast, relative to contrast
+MAX_COLOUR_GAIN = 0.9  # colour differences grow at most this fast, relative to contrast
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ def fit_balance(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> Co
     detail = (x - x.mean(axis=(1, 2), keepdims=True)).reshape(-1, 3)
     gain = (detail @ matrix.T @ LUMA).std() / max((detail @ LUMA).std(), 1e-6)
     colour = matrix - np.outer(np.ones(3), LUMA @ matrix)
-    left, growth, right = np.linalg.svd(colour)
-    matrix = gain * np.outer(np.ones(3), LUMA) + (left * np.minimum(growth, MARGIN * gain)) @ right
+    left, singular_values, right = np.linalg.svd(colour)
+    matrix = gain * np.outer(np.ones(3), LUMA) + (left * np.minimum(singular_values, MAX_COLOUR_GAIN * gain)) @ right
     return _uniform(matrix, y.mean(axis=(0, 1, 2)) - matrix @ x.mean(axis=(0, 1, 2)))
 
 

@@ -1,4 +1,4 @@
-"""Steadies Corrections in time. The grids move with the scene, so that averaging leaves no trail."""
+"""Steadies Corrections in time. The grids move with the scene, so that averaging does not smear them."""
 
 from __future__ import annotations
 
@@ -74,15 +74,15 @@ class TemporalFilter:
         if cv2.mean(_change(cells, _warp(self._cells, sources)))[0] > CUT:
             return False
         self.age, self.frames = self.age + self._interval, self.frames + 1
-        swing = cv2.GaussianBlur(cells - _warp(self._deflickered, sources), (0, 0), 2)
+        light_change = cv2.GaussianBlur(cells - _warp(self._deflickered, sources), (0, 0), 2)
         decay = math.exp(-self._interval / FLICKER_TIME_CONSTANT)
-        self._exposure_flicker = swing * decay / (1 + np.square(np.square(swing / FLICKER)))
+        self._exposure_flicker = light_change * decay / (1 + np.square(np.square(light_change / FLICKER)))
         self._deflickered = cells - self._exposure_flicker
         if self._keyframe_map is not None:
             self._keyframe_map = _warp(self._keyframe_map, sources)
             drift = _change(cells, _warp(self._keyframe, self._keyframe_map))
-            fading = self._blend_boost * math.exp(-self._interval / TIME_CONSTANT)
-            self._blend_boost = np.maximum(fading, np.minimum(drift * (3 / STALE) - 2, MAX_BLEND_BOOST))
+            decayed = self._blend_boost * math.exp(-self._interval / TIME_CONSTANT)
+            self._blend_boost = np.maximum(decayed, np.minimum(drift * (3 / STALE) - 2, MAX_BLEND_BOOST))
             self.stale = bool(drift.max() > STALE)
         self._smoothed, self._target = (
             c and Correction(c.matrix, _warp(c.grid, sources)) for c in (self._smoothed, self._target)
@@ -97,7 +97,7 @@ class TemporalFilter:
     def update(self, estimate: Correction) -> None:
         """Takes the model's estimate for the keyframe. It is dropped if there has been a cut since."""
         if self._keyframe_map is not None:
-            # All contrast goes into the gains. If matrix and gains shared it, averaging them separately would flash.
+            # All contrast goes into the gains. If matrix and gains shared it, averaging them separately would flicker.
             scale = np.abs(estimate.matrix).sum(axis=1) + np.float32(1e-6)
             grid = _warp(estimate.grid, self._keyframe_map)
             grid[..., :3] *= scale

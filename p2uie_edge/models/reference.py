@@ -1,4 +1,4 @@
-"""Judging a network's outputs against reference ones, as pictures."""
+"""Checking a network's outputs against reference ones, as pictures."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from p2uie_edge.errors import P2uieError
 from p2uie_edge.models.bundle import REFERENCE, Bundle
 from p2uie_edge.models.estimators import Estimator, Outputs, all_finite, from_batch
 
-MIN_PSNR = {"fp32": 45.0, "fp16": 38.0, "int8": 28.0}  # dB; below this a result has drifted visibly
-FLAT = 0.25  # a picture with less than this share of the reference's contrast is flat
+MIN_PSNR = {"fp32": 45.0, "fp16": 38.0, "int8": 28.0}  # dB; below this a result differs visibly from the reference
+MIN_CONTRAST_RATIO = 0.25  # a picture with less than this share of the reference's contrast is flat
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Reference:
         """The PSNR of `outputs`, or an error if they cannot be trusted."""
         if not all_finite(outputs):
             raise P2uieError(f"{what} gives values that are not finite")
-        if self.contrast(outputs) < FLAT * self.contrast(self.outputs):
+        if self.contrast(outputs) < MIN_CONTRAST_RATIO * self.contrast(self.outputs):
             raise P2uieError(f"{what} gives a flat picture")
         score, least = self.psnr(outputs), MIN_PSNR[precision]
         if score < least:

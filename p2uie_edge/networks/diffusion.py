@@ -30,7 +30,7 @@ DEFAULTS = "p2uie.json"
 DEFAULT_SIZE = 512  # the side that the paper trains at
 
 
-class Encoder(nn.Module):
+class VaeEncoder(nn.Module):
     def __init__(self, vae: Any) -> None:
         super().__init__()
         self.encoder, self.quant_conv = vae.encoder, getattr(vae, "quant_conv", None) or nn.Identity()
@@ -41,7 +41,7 @@ class Encoder(nn.Module):
         return self.quant_conv(self.encoder(image * 2 - 1))[:, : self.channels] * self.scale
 
 
-class Decoder(nn.Module):
+class VaeDecoder(nn.Module):
     def __init__(self, vae: Any) -> None:
         super().__init__()
         self.decoder, self.post_quant_conv = vae.decoder, getattr(vae, "post_quant_conv", None) or nn.Identity()

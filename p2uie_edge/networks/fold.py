@@ -16,7 +16,7 @@ from diffusers.models.resnet import ResnetBlock2D
 from torch import Tensor, nn
 
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.networks.diffusion import Checkpoint, Decoder, Encoder, last_step
+from p2uie_edge.networks.diffusion import Checkpoint, VaeDecoder, VaeEncoder, last_step
 
 # Options that would make the folds below wrong, with the values that Stable Diffusion 1 and 2 have.
 _SUPPORTED_OPTIONS = {
@@ -73,11 +73,12 @@ class FoldedUnet(nn.Module):
 
 def fold(checkpoint: Checkpoint) -> dict[str, nn.Module]:
     """The three networks, by name, in the order that they run."""
-    parts = {"encoder": Encoder(checkpoint.vae), "unet": FoldedUnet(checkpoint), "decoder": Decoder(checkpoint.vae)}
+    vae = checkpoint.vae
+    parts = {"encoder": VaeEncoder(vae), "unet": FoldedUnet(checkpoint), "decoder": VaeDecoder(vae)}
     return {name: part.eval() for name, part in parts.items()}
 
 
-def spell_out_attention(network: nn.Module) -> None:
+def unfuse_attention(network: nn.Module) -> None:
     """Plain products in place of torch's fused attention, so that an export can see and type each one."""
     for module in network.modules():
         if isinstance(module, Attention):

@@ -34,7 +34,7 @@ def locate(repository: str, files: list[str], together: dict[str, list[str]] | N
         except Exception as error:  # the hub, its HTTP library and the disk each raise their own
             wanted = together or {repository: files}
             commands = " && ".join(
-                f"hf download {name} {' '.join(them)} --local-dir DIR" for name, them in wanted.items()
+                f"hf download {name} {' '.join(needed)} --local-dir DIR" for name, needed in wanted.items()
             )
             raise P2uieError(
                 f"could not download {repository} ({reason(error)}). On a machine with internet run `{commands}`, "

@@ -71,7 +71,8 @@ class Lite(nn.Module):
         save_file(state, folder / LITE_WEIGHTS)
 
     def forward(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
-        return self.analyse(thumbnail)[:2]
+        matrix, grid, _ = self.analyse(thumbnail)
+        return matrix, grid
 
     def analyse(self, thumbnail: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The matrix, the grid, and each cell's logit of being open water, which only training uses."""
@@ -107,7 +108,7 @@ class Lite(nn.Module):
             [1, 3, 1, 1, 1, 1, 3], dim=1
         )
         gain = (2.5 * torch.tanh(0.3 * gain + 0.1 * tint)).exp()
-        # The gain turns about a pivot colour, so that a change of gain needs no change of offset.
+        # The gain is applied around a pivot colour, so that a change of gain needs no change of offset.
         pivot = mean + (0.5 + near) * (wide - mean) + 0.5 * edge * (cells - wide)
         moved = pivot + neutral * (luma(pivot) - pivot) + 0.3 * dim * pivot + 0.1 * shift
         return matrix, torch.cat([gain, moved - gain * mix(pivot, matrix)], 1), self.to_water(x)

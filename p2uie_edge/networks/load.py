@@ -36,7 +36,7 @@ class Networks:
         width, height = (round(self.side * scale / self.multiple) * self.multiple for scale in (stretch, 1 / stretch))
         return width, height
 
-    def checked(self, size: tuple[int, int]) -> tuple[int, int]:
+    def checked_size(self, size: tuple[int, int]) -> tuple[int, int]:
         if not self.multiple and tuple(size) != (self.side, self.side):
             raise P2uieError(f"lite always works at {self.side}x{self.side}")
         if self.multiple and any(side not in SIDES or side % self.multiple for side in size):
@@ -53,8 +53,8 @@ def load_networks(model: Model, vae: str | None = None) -> Networks:
             raise P2uieError("lite has no VAE to swap")
         return Networks({"lite": lite.Lite.load(model.folder)}, lite.SIZE)
     from p2uie_edge.networks.diffusion import load_checkpoint
-    from p2uie_edge.networks.fold import fold, spell_out_attention
+    from p2uie_edge.networks.fold import fold, unfuse_attention
 
     checkpoint = load_checkpoint(model.folder, vae)
     upcast = bool(checkpoint.unet.config.upcast_attention)
-    return Networks(fold(checkpoint), checkpoint.size, checkpoint.multiple, upcast, spell_out_attention)
+    return Networks(fold(checkpoint), checkpoint.size, checkpoint.multiple, upcast, unfuse_attention)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class _Excite(nn.Module):
+class _SqueezeExcite(nn.Module):
     def __init__(self, width: int, squeezed: int) -> None:
         super().__init__()
         self.conv_reduce = nn.Conv2d(width, squeezed, 1)
@@ -21,7 +21,7 @@ def _depthwise(width: int, kernel: int, stride: int) -> nn.Conv2d:
     return nn.Conv2d(width, width, kernel, stride, kernel // 2, groups=width, bias=False)
 
 
-def _normed(conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
+def _conv_bn(conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
     if norm.training:
         return norm(conv(x))
     # Fixed statistics fold into the filter, which saves a pass over the features.
@@ -34,11 +34,11 @@ class _Separable(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.conv_dw, self.bn1 = _depthwise(16, 3, 2), nn.BatchNorm2d(16)
-        self.se = _Excite(16, 8)
+        self.se = _SqueezeExcite(16, 8)
         self.conv_pw, self.bn2 = nn.Conv2d(16, 16, 1, bias=False), nn.BatchNorm2d(16)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _normed(self.conv_pw, self.bn2, self.se(_normed(self.conv_dw, self.bn1, x).relu_()))
+        return _conv_bn(self.conv_pw, self.bn2, self.se(_conv_bn(self.conv_dw, self.bn1, x).relu_()))
 
 
 class _Inverted(nn.Module):
@@ -46,14 +46,14 @@ class _Inverted(nn.Module):
         super().__init__()
         self.conv_pw, self.bn1 = nn.Conv2d(inputs, width, 1, bias=False), nn.BatchNorm2d(width)
         self.conv_dw, self.bn2 = _depthwise(width, 5 if squeezed else 3, stride), nn.BatchNorm2d(width)
-        self.se = _Excite(width, squeezed) if squeezed else nn.Identity()
+        self.se = _SqueezeExcite(width, squeezed) if squeezed else nn.Identity()
         self.conv_pwl, self.bn3 = nn.Conv2d(width, outputs, 1, bias=False), nn.BatchNorm2d(outputs)
         self.act = nn.Hardswish() if squeezed else nn.ReLU(inplace=True)
         self.residual = inputs == outputs
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.act(_normed(self.conv_dw, self.bn2, self.act(_normed(self.conv_pw, self.bn1, x))))
-        y = _normed(self.conv_pwl, self.bn3, self.se(y))
+        y = self.act(_conv_bn(self.conv_dw, self.bn2, self.act(_conv_bn(self.conv_pw, self.bn1, x))))
+        y = _conv_bn(self.conv_pwl, self.bn3, self.se(y))
         return x + y if self.residual else y
 
 
@@ -73,7 +73,7 @@ class MobileNet(nn.Module):
         self.blocks = nn.ModuleList(nn.Sequential(*stage) for stage in stages)
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        features = [functional.hardswish(_normed(self.conv_stem, self.bn1, x), inplace=True)]
+        features = [functional.hardswish(_conv_bn(self.conv_stem, self.bn1, x), inplace=True)]
         for stage in self.blocks:
             features.append(stage(features[-1]))
         return features[1:]

@@ -11,7 +11,7 @@ from p2uie_edge.networks.lite import Lite
 from p2uie_training.data import layout
 from p2uie_training.data.batch import TrainingBatch
 from p2uie_training.data.photos import Crops, Item, split
-from p2uie_training.data.source import Source
+from p2uie_training.data.source import ExampleSource
 from p2uie_training.lite import examples as lite
 from p2uie_training.paper import stages
 from p2uie_training.paper.masks import manifest
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Kind(NamedTuple):
-    draw: Callable[[Source, int], TrainingBatch]
+    draw: Callable[[ExampleSource, int], TrainingBatch]
     photos: str  # the set that it is made from, in `Data.items`
 
 
@@ -70,8 +70,11 @@ class ExampleMixer:
         self._mix, self._sources = mix, {}
         for name, items in data.items(config, mix).items():
             items = [item for item in split(items, held_out) for _ in range(repeats(item))]
-            rotation = (config.haze_crop, config.haze_turn) if name == "haze" else ()
-            self._sources[name] = Source(config, Crops(items, config.size, *rotation), network)
+            if name == "haze":
+                crops = Crops(items, config.size, config.haze_crop, config.haze_turn)
+            else:
+                crops = Crops(items, config.size)
+            self._sources[name] = ExampleSource(config, crops, network)
 
     def draw(self) -> TrainingBatch:
         kinds = [(KINDS[name], count) for name, count in self._mix.items() if count]

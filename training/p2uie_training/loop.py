@@ -92,7 +92,7 @@ class Trainer:
         self.held_out = [self._to_device(held_out[index]) for index in range(config.check_batches)]
         self.learner = make_learner(config, self.stage, start).to(accelerator.device)
         optimiser = torch.optim.AdamW(self.learner.parameter_groups(), fused=True)
-        self.done = load_state(self.state, self.learner, optimiser, accelerator.scaler) if self.state.exists() else 0
+        self.step = load_state(self.state, self.learner, optimiser, accelerator.scaler) if self.state.exists() else 0
         self.parallel, self.optimiser = accelerator.prepare(self.learner, optimiser)
         self._forward = torch.compile(self.parallel) if config.compile else self.parallel
 
@@ -104,40 +104,40 @@ class Trainer:
     def run(self) -> None:
         stage, main, processes = self.stage, self.accelerator.is_main_process, self.accelerator.num_processes
         per_step = stage.accumulate * processes
-        indices = range(self.done * per_step + self.accelerator.process_index, stage.steps * per_step, processes)
+        indices = range(self.step * per_step + self.accelerator.process_index, stage.steps * per_step, processes)
         batches = iter(DataLoader(self.batches, None, sampler=indices, num_workers=self.config.workers))
-        with SummaryWriter(str(self.folder / "curves"), purge_step=self.done + 1) if main else nullcontext() as curves:
-            if main and self.done:
-                log.info("%s: resuming at step %d", self.name, self.done)
+        with SummaryWriter(str(self.folder / "curves"), purge_step=self.step + 1) if main else nullcontext() as curves:
+            if main and self.step:
+                log.info("%s: resuming at step %d", self.name, self.step)
             elif main:
                 log.info("%s: held-out loss %.4f at first", self.name, self._validate(curves))
-            since, since_step, self._data_seconds = time.perf_counter(), self.done, 0.0
-            while self.done < stage.steps:
-                loss = self._step(batches)
-                self.done += 1
+            last_check_time, last_check_step, self._data_seconds = time.perf_counter(), self.step, 0.0
+            while self.step < stage.steps:
+                loss = self._train_step(batches)
+                self.step += 1
                 if curves:
-                    curves.add_scalar("loss/training", loss, self.done)
-                if main and (self.done % self.config.check_every == 0 or self.done == stage.steps):
-                    seconds = time.perf_counter() - since
-                    speed = (self.done - since_step) * per_step * sum(stage.mix.values()) / seconds
+                    curves.add_scalar("loss/training", loss, self.step)
+                if main and (self.step % self.config.check_every == 0 or self.step == stage.steps):
+                    seconds = time.perf_counter() - last_check_time
+                    speed = (self.step - last_check_step) * per_step * sum(stage.mix.values()) / seconds
                     held_out = self._validate(curves)
                     self._save(held_out)
                     log.info(
                         "%s: step %d of %d, held-out loss %.4f, %.1f images a second, %.0f%% of the time on data",
-                        self.name, self.done, stage.steps, held_out, speed, 100 * self._data_seconds / seconds,
+                        self.name, self.step, stage.steps, held_out, speed, 100 * self._data_seconds / seconds,
                     )  # fmt: skip
-                    since, since_step, self._data_seconds = time.perf_counter(), self.done, 0.0
+                    last_check_time, last_check_step, self._data_seconds = time.perf_counter(), self.step, 0.0
 
-    def _step(self, batches: Any) -> float:
+    def _train_step(self, batches: Any) -> float:
         accelerator, parts = self.accelerator, self.stage.accumulate
         self.parallel.train()
         for group in self.optimiser.param_groups:
-            group["lr"] = group["rate"] * learning_rate(self.stage, self.done)
+            group["lr"] = group["rate"] * learning_rate(self.stage, self.step)
         total = torch.zeros((), device=accelerator.device)
         for part in range(parts):
-            asked = time.perf_counter()
+            wait_start = time.perf_counter()
             batch = self._to_device(next(batches))
-            self._data_seconds += time.perf_counter() - asked
+            self._data_seconds += time.perf_counter() - wait_start
             with nullcontext() if part == parts - 1 else accelerator.no_sync(self.parallel):
                 loss, _ = self._forward(batch)
                 accelerator.backward(loss / parts)
@@ -152,7 +152,7 @@ class Trainer:
     def _require_finite(self, loss: float) -> None:
         if not math.isfinite(loss):
             kept = f"the last good checkpoint is in {self.folder}" if self.state.exists() else "nothing was saved yet"
-            raise P2uieError(f"{self.name}: the loss is not finite at step {self.done + 1}; {kept}")
+            raise P2uieError(f"{self.name}: the loss is not finite at step {self.step + 1}; {kept}")
 
     @torch.no_grad()
     def _validate(self, curves: Any) -> float:
@@ -163,19 +163,19 @@ class Trainer:
         shown = [batch.views[-1] for batch in self.held_out], outputs, [batch.target[-1] for batch in self.held_out]
         rows = [torch.cat(list(torch.cat(row)[:24].float()), dim=2) for row in shown]
         sheet = (torch.cat(rows, dim=1).clamp(0, 1) * 255).byte().cpu()  # input, output, target
-        curves.add_scalar("loss/held out", loss, self.done)
-        curves.add_image("input, output, target", sheet, self.done)
-        save_picture(sheet.permute(1, 2, 0).numpy(), self.folder / "samples" / f"{self.done:06}.jpg")
+        curves.add_scalar("loss/held out", loss, self.step)
+        curves.add_image("input, output, target", sheet, self.step)
+        save_picture(sheet.permute(1, 2, 0).numpy(), self.folder / "samples" / f"{self.step:06}.jpg")
         return loss
 
     def _save(self, held_out: float) -> None:
-        if self.done < self.stage.steps:
-            save_state(self.state, self.done, self.learner, self.optimiser, self.accelerator.scaler)
+        if self.step < self.stage.steps:
+            save_state(self.state, self.step, self.learner, self.optimiser, self.accelerator.scaler)
         with atomic(self.folder / "model") as folder:
             folder.mkdir()
             self.learner.save(folder)
             (folder / "config.yaml").write_text(self.config.as_yaml())
-            progress = {"stage": self.name, "step": self.done, "held_out_loss": held_out}
+            progress = {"stage": self.name, "step": self.step, "held_out_loss": held_out}
             (folder / PROGRESS).write_text(json.dumps(progress))
-        if self.done == self.stage.steps:
+        if self.step == self.stage.steps:
             self.state.unlink(missing_ok=True)

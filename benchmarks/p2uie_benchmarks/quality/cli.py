@@ -53,7 +53,7 @@ def main(
     from p2uie_benchmarks import machine
     from p2uie_benchmarks.quality import report
     from p2uie_benchmarks.quality.evaluate import PAPER_INPUT, Evaluation
-    from p2uie_benchmarks.quality.learned import TABLE_2, Learned, average_rank
+    from p2uie_benchmarks.quality.learned import TABLE_2, LearnedMetrics, average_rank
     from p2uie_benchmarks.quality.sets import find_sets
     from p2uie_benchmarks.speed.rows import aligned
     from p2uie_edge import Enhancer
@@ -62,8 +62,8 @@ def main(
     options.check_new(output, ".html", overwrite)
     if json_file:
         options.check_new(json_file, ".json", overwrite)
-    sets = [group for path in inputs for group in find_sets(path, references)]
-    if colmap and (ordered or not all(group.photos for group in sets)):
+    sets = [dataset for path in inputs for dataset in find_sets(path, references)]
+    if colmap and (ordered or not all(dataset.photos for dataset in sets)):
         import_module("pycolmap")  # if it is missing, say so before the work
     enhancers = {}
     for name in model or ["lite"]:
@@ -72,14 +72,15 @@ def main(
         size = PAPER_INPUT if paper_protocol and draws and not source.bundle else None
         enhancers[name] = Enhancer(name, render=render if draws else "guided", size=size)
     others = _named(outputs or [], ["raw", "CLAHE", *enhancers])
-    learned = Learned(metric or (TABLE_2 if paper_protocol else ()))  # nothing is downloaded unasked
+    learned = LearnedMetrics(metric or (TABLE_2 if paper_protocol else ()))  # nothing is downloaded unasked
     evaluation = Evaluation(enhancers, others, learned, frames, topic, ordered, colmap, paper_protocol)
-    for group in sets:
-        evaluation.other_outputs(group)  # a missing file is named before the work
+    for dataset in sets:
+        evaluation.other_outputs(dataset)  # a missing file is named before the work
     with options.progress_bars() as bar:
-        results = [
-            (evaluation.photos if group.photos else evaluation.clip)(group, bar(group.path.name)) for group in sets
-        ]
+        results = []
+        for dataset in sets:
+            evaluate = evaluation.photos if dataset.photos else evaluation.clip
+            results.append(evaluate(dataset, bar(dataset.path.name)))
 
     ranks = average_rank([
         {method: -row[name] if measure.lower_better else row[name] for method, row in result.figures.items()}
@@ -95,7 +96,7 @@ def main(
         for name in report.metrics_of(result.figures):
             cells = (f"{scores[name]:.4g}" if name in scores else "-" for scores in result.figures.values())
             lines.append([name, *cells])
-        print(f"{result.name} ({result.count})", aligned(lines), *result.no_help(), "", sep="\n")
+        print(f"{result.name} ({result.count})", aligned(lines), *result.unimproved_lines(), "", sep="\n")
     print(*notes, *(f"  {method}: {rank:.2f}" for method, rank in ranks.items()), f"The report is {output}", sep="\n")
     about = machine.describe()
     with atomic(output) as partial:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -21,32 +21,40 @@ def detectors() -> dict[str, Any]:
     }
 
 
+class Features(NamedTuple):
+    keypoints: Any
+    descriptors: np.ndarray
+
+
 def grey(picture: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
 
 
-def matched(first: Any, second: Any, norm: int) -> np.ndarray:
-    """(matches, 2 views, x and y), from two results of `detectAndCompute`."""
-    if min(len(first[0]), len(second[0])) < 2:
+def matched(first: Features, second: Features, norm: int) -> np.ndarray:
+    """(matches, 2 views, x and y)"""
+    if min(len(first.keypoints), len(second.keypoints)) < 2:
         return np.empty((0, 2, 2), np.float32)
-    good = [a for a, b in cv2.BFMatcher(norm).knnMatch(first[1], second[1], k=2) if a.distance < RATIO * b.distance]
-    return np.array([(first[0][m.queryIdx].pt, second[0][m.trainIdx].pt) for m in good], np.float32).reshape(-1, 2, 2)
+    nearest = cv2.BFMatcher(norm).knnMatch(first.descriptors, second.descriptors, k=2)
+    good = [best for best, runner_up in nearest if best.distance < RATIO * runner_up.distance]
+    points = [(first.keypoints[match.queryIdx].pt, second.keypoints[match.trainIdx].pt) for match in good]
+    return np.array(points, np.float32).reshape(-1, 2, 2)
 
 
 def still_features(picture: np.ndarray) -> dict[str, float]:
     """Section 4.4 of the paper. A match against the turned copy counts if it lands within 2 pixels."""
     sift, luma = cv2.SIFT.create(), grey(picture)
-    upright, turned = (sift.detectAndCompute(view, None) for view in (luma, cv2.rotate(luma, cv2.ROTATE_180)))
+    upright = Features(*sift.detectAndCompute(luma, None))
+    turned = Features(*sift.detectAndCompute(cv2.rotate(luma, cv2.ROTATE_180), None))
     misses = np.linalg.norm(matched(upright, turned, cv2.NORM_L2).sum(axis=1) - np.array(luma.shape[::-1]) + 1, axis=1)
     edges = 100 * float((cv2.Canny(luma, 100, 200) > 0).mean())
-    return {"sift_features": len(upright[0]), "turned_matches": int((misses < 2).sum()), "edge_percent": edges}
+    return {"sift_features": len(upright.keypoints), "turned_matches": int((misses < 2).sum()), "edge_percent": edges}
 
 
 def inliers(frames: list[np.ndarray], gap: int) -> dict[str, float]:
     """For each detector, the mean count of matches `gap` frames apart that fit one epipolar geometry."""
     means = {}
     for name, detector in detectors().items():
-        found, counts = [detector.detectAndCompute(grey(frame), None) for frame in frames[::gap]], []
+        found, counts = [Features(*detector.detectAndCompute(grey(frame), None)) for frame in frames[::gap]], []
         for first, second in pairwise(found):
             points, fits = matched(first, second, detector.defaultNorm()), None
             if len(points) >= 15:

@@ -13,7 +13,7 @@ from p2uie_edge.errors import reason
 TABLE_2 = ("musiq", "paq2piq", "uranker")
 
 
-class Learned:
+class LearnedMetrics:
     def __init__(self, names: Sequence[str]) -> None:
         self.metrics: dict[str, Any] = {}
         self.missing: dict[str, str] = {}

@@ -77,7 +77,7 @@ def page(results: list[Result], ranks: dict[str, float], notes: list[str], machi
         parts.append(_plot({method: {"average_rank": rank} for method, rank in ranks.items()}))
     for result in results:
         parts += [f"<h2>{escape(result.name)} ({result.count})</h2>", _plot(result.figures)]
-        parts += [*(f"<p>{escape(line)}</p>" for line in result.no_help()), '<div class="examples">']
+        parts += [*(f"<p>{escape(line)}</p>" for line in result.unimproved_lines()), '<div class="examples">']
         for name, pictures in result.examples.items():
             for method, picture in list(pictures.items())[1:]:
                 pair = _image(pictures["raw"], "raw") + _image(picture, method)

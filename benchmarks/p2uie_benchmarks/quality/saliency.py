@@ -29,7 +29,7 @@ def saliency(picture: np.ndarray) -> np.ndarray:
     border = np.any(sides, axis=0)
     linked = (linked | np.outer(border, border)) & ~np.eye(count, dtype=bool)
     distances = np.linalg.norm(colours[:, None] - colours, axis=2)
-    weights = linked * np.exp(-distances / max(distances[linked].max(initial=0), 1e-6) / SIGMA_SQUARED)
+    weights = np.where(linked, np.exp(-distances / max(distances[linked].max(initial=0), 1e-6) / SIGMA_SQUARED), 0)
     ranking = np.linalg.pinv(np.diag(weights.sum(axis=1)) - ALPHA * weights)
     np.fill_diagonal(ranking, 0)
     unlike_the_border = np.prod([1 - _unit(ranking @ side) for side in sides], axis=0)

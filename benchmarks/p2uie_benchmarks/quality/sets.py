@@ -41,14 +41,14 @@ def read_clip(path: Path, count: int, topic: str | None = None) -> list[tuple[fl
 
 
 @dataclass
-class Set:
+class Dataset:
     path: Path
     root: Path  # the folder that names are relative to
     photos: list[Path] = field(default_factory=list)  # empty for a video or bag
     references: dict[Path, Path] = field(default_factory=dict)
 
 
-def find_sets(path: Path, references: Path | None) -> list[Set]:
+def find_sets(path: Path, references: Path | None) -> list[Dataset]:
     footage = footage_in([path])
     root = path if path.is_dir() and not kind_of(path) else path.parent
     for raw, truth in LAYOUTS if not references and root == path else ():
@@ -60,5 +60,5 @@ def find_sets(path: Path, references: Path | None) -> list[Set]:
     matched = partners(photos, root, references, "reference") if references else {}
     if references and root.parent == references.parent and len(photos) > 1:
         partners(find_photos(references), references, root, "photo")
-    clips = [Set(file, root) for file in footage if kind_of(file) != "photo"]
-    return [Set(path, root, photos, matched), *clips] if photos else clips
+    clips = [Dataset(file, root) for file in footage if kind_of(file) != "photo"]
+    return [Dataset(path, root, photos, matched), *clips] if photos else clips

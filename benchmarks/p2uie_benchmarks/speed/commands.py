@@ -1,4 +1,4 @@
-"""Whole commands on files, start-up included, taking turns with a command that only decodes and re-encodes."""
+"""Whole commands on files, start-up included, alternating with a command that only decodes and re-encodes."""
 
 from __future__ import annotations
 

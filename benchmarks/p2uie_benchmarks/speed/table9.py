@@ -22,7 +22,7 @@ from p2uie_edge.models.resolve import resolve
 TABLE_9 = 256, 256
 
 
-class Entry(NamedTuple):
+class TimedNetwork(NamedTuple):
     name: str
     run: Method
     columns: dict[str, Any]
@@ -43,7 +43,7 @@ def _gpu_growth(before: float | None) -> float | None:
     return None if before is None or after is None else round(after - before)
 
 
-def _plain(folder: Path | None, image: np.ndarray) -> Entry:
+def _plain(folder: Path | None, image: np.ndarray) -> TimedNetwork:
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
@@ -61,7 +61,7 @@ def _plain(folder: Path | None, image: np.ndarray) -> Entry:
         "multiply_adds_g": round(counter.get_total_flops() / 2e9, 2),  # what Table 9 calls FLOPs
         "gpu_mb": _gpu_growth(before),
     }
-    return Entry("plain diffusers", lambda image: pipeline(torch.from_numpy(image)), columns)
+    return TimedNetwork("plain diffusers", lambda image: pipeline(torch.from_numpy(image)), columns)
 
 
 def network(workload: Workload) -> Iterator[Row]:
@@ -80,7 +80,7 @@ def network(workload: Workload) -> Iterator[Row]:
                 runner = open_runner(model, subject.backend, size, subject.threads)
                 runner.run(image)
                 columns = subject.labels(runner.name) | {"gpu_mb": _gpu_growth(before)}
-                entries.append(Entry(subject.model, runner.run, columns))
+                entries.append(TimedNetwork(subject.model, runner.run, columns))
         timings = take_turns([entry.run for entry in entries], [image], workload.seconds or 3)
         rows = [
             row("network", entry.name, size, timing.seconds, **timing.columns(), **entry.columns)

@@ -27,7 +27,7 @@ def _digest_file(engine: Path) -> Path:
     return engine.with_suffix(".sha256")
 
 
-def _is_whole(engine: Path) -> bool:
+def _is_intact(engine: Path) -> bool:
     digest = _digest_file(engine)
     return engine.exists() and digest.exists() and digest.read_bytes() == sha256(engine).encode()
 
@@ -43,8 +43,8 @@ class Engines:
         self._versions = {path: version_of(_digest_file(path)) for path in self.paths}
 
     def missing(self) -> list[Path]:
-        """Those that are not there, or not whole."""
-        return [path for path in self.paths if not _is_whole(path)]
+        """The engine files that are absent or damaged."""
+        return [path for path in self.paths if not _is_intact(path)]
 
     def discard(self) -> None:
         for path in self.checked, *self.paths:
@@ -54,7 +54,7 @@ class Engines:
         """If another process is building, waits for it and keeps what it built."""
         with exclusive(self.folder / "engines", wait=True):
             for path in paths:
-                built_meanwhile = version_of(_digest_file(path)) != self._versions[path] and _is_whole(path)
+                built_meanwhile = version_of(_digest_file(path)) != self._versions[path] and _is_intact(path)
                 if not built_meanwhile:
                     self._build(path)
                 self._versions[path] = version_of(_digest_file(path))

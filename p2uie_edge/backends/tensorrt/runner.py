@@ -150,7 +150,7 @@ class TensorRtRunner:
 
 
 def open_engines(bundle: Bundle, build: bool) -> TensorRtRunner:
-    """A runner whose engines are whole, load on this GPU, and have matched the bundle's reference outputs."""
+    """A runner whose engines are intact, load on this GPU, and have matched the bundle's reference outputs."""
     trt, gpu = import_tensorrt(), Gpu()
     engines = Engines(bundle, trt, gpu.name)
     if missing := engines.missing():

@@ -18,7 +18,7 @@ from p2uie_edge.io.pairs import match, one_to_one
 from p2uie_edge.io.photo import PHOTOS
 from p2uie_edge.io.photo.reader import read_photo
 from p2uie_training.data.depth import read_depth, read_disparity
-from p2uie_training.data.photos import Item, Layer, read_grey, read_rgb
+from p2uie_training.data.photos import ImageLayer, Item, read_grey, read_rgb
 
 KNOWN_FOLDERS = {"clean", "haze", "underwater", "water_masks", "taught"}  # at the top of a data folder
 NOT_CLEAN = {"underwater", "water_masks", "hazy", "taught"}  # at any depth
@@ -39,7 +39,7 @@ def require_readable(items: list[Item], folder: Path, what: str) -> list[Item]:
 
 
 def _items(pairs: dict[Path, Path], read: Callable[[Path], np.ndarray]) -> list[Item]:
-    return [Item(photo, (Layer(partner, read),)) for photo, partner in pairs.items()]
+    return [Item(photo, (ImageLayer(partner, read),)) for photo, partner in pairs.items()]
 
 
 def check_folders(data: Path, masks: Path | None) -> None:
@@ -68,12 +68,12 @@ def clean_photos(data: Path, background_beyond: float, masks: Path | None = None
         photos = [path for path in paths if suffix(path) in PHOTOS]
         camera = _CAMERA.fullmatch(folder.name)
         maps = [folder.with_name(kind + (camera[1] or "")) for kind in ("depth", "disparity")] if camera else []
-        if not (home := next((m for m in maps if m in folders), None)):
+        if not (map_folder := next((m for m in maps if m in folders), None)):
             items += [Item(photo) for photo in photos]
             continue
-        read = partial(read_depth, background_beyond) if home.name.startswith("depth") else read_disparity
-        pairs = one_to_one(photos, folders[home], ("image", f"map in {home}"), "_(depth|disp|disparity)")
-        read(folders[home][0])  # so that a wrong format is found before training
+        read = partial(read_depth, background_beyond) if map_folder.name.startswith("depth") else read_disparity
+        pairs = one_to_one(photos, folders[map_folder], ("image", f"map in {map_folder}"), "_(depth|disp|disparity)")
+        read(folders[map_folder][0])  # so that a wrong format is found before training
         items += _items(pairs, read)
     return require_readable(items, data, "in-air photos")
 
@@ -106,5 +106,5 @@ def real_photos(data: Path) -> list[Item]:
     """Underwater photos, with a mask of open water where `water_masks` has one of the same name."""
     photos = find_photos(underwater_folder(data))
     masks = match(photos, find_photos(_subfolder(data, "water_masks")), "mask")
-    items = [Item(path, (Layer(masks[path], read_grey),) if path in masks else ()) for path in photos]
+    items = [Item(path, (ImageLayer(masks[path], read_grey),) if path in masks else ()) for path in photos]
     return require_readable(items, underwater_folder(data), "underwater photos (videos and bags are for `adapt`)")

@@ -21,6 +21,7 @@ from p2uie_edge.atomic import atomic
 from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.frames import shrink
 from p2uie_edge.io.photo.reader import read_photo
+from p2uie_training.data.tensors import flags
 
 CACHE_BYTES = 3 << 29  # of decoded photos, for each set
 _FLIPS = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}  # EXIF orientation: axes to flip after transposing
@@ -47,7 +48,7 @@ def save_picture(pixels: np.ndarray, path: Path) -> None:
         Image.fromarray(pixels).save(partial, quality=95, subsampling=0)
 
 
-class Layer(NamedTuple):
+class ImageLayer(NamedTuple):
     """A file that is cropped together with a photo: its depth map, mask or target."""
 
     path: Path
@@ -57,7 +58,7 @@ class Layer(NamedTuple):
 @dataclass(frozen=True)
 class Item:
     photo: Path
-    layers: tuple[Layer, ...] = ()
+    layers: tuple[ImageLayer, ...] = ()
     use: str = ""  # the region that stage III trains on, from the mask manifest
 
 
@@ -66,6 +67,16 @@ def split(items: Sequence[Item], held_out: bool) -> list[Item]:
     codes = {item: zlib.crc32(item.photo.stem.encode()) for item in items}
     limit = max(2**32 // 20, min(codes.values(), default=0))
     return [item for item in items if (codes[item] <= limit) == held_out] or list(items)
+
+
+class CropBatch(NamedTuple):
+    photos: Tensor  # RGB in [0, 1]
+    layers: Tensor  # the channels of their layers, in [0, 1]; one of zeros for an item that has none
+    items: list[Item]
+
+    @property
+    def has_layers(self) -> Tensor:
+        return flags([bool(item.layers) for item in self.items])
 
 
 class Crops:
@@ -90,20 +101,20 @@ class Crops:
         (height, width), (angle, left, top) = layers[0].shape[:2], torch.rand(3).tolist()
         angle, short = (2 * angle - 1) * degrees, min(height, width) - 1
         spread = abs(math.cos(math.radians(angle))) + abs(math.sin(math.radians(angle)))
-        reach = min(self.smallest * short * spread, short)
-        centre = reach / 2 + left * (width - 1 - reach), reach / 2 + top * (height - 1 - reach)
-        warp = cv2.getRotationMatrix2D(centre, angle, self.size * spread / reach)
+        extent = min(self.smallest * short * spread, short)
+        centre = extent / 2 + left * (width - 1 - extent), extent / 2 + top * (height - 1 - extent)
+        warp = cv2.getRotationMatrix2D(centre, angle, self.size * spread / extent)
         warp[:, 2] += (self.size - 1) / 2 - np.array(centre)
         return [cv2.warpAffine(layer, warp, (self.size, self.size)) for layer in layers]
 
     def _random_crop(self, layers: list[np.ndarray]) -> list[np.ndarray]:
-        shape, (scale, squash, left, top, turn) = layers[0].shape[:2], torch.rand(5).tolist()
+        shape, (scale, squash, left, top, roll) = layers[0].shape[:2], torch.rand(5).tolist()
         scale = self.smallest + (1 - self.smallest) * scale**0.6
         # Frames are squashed into square thumbnails, so crops take every shape up to the photo's own.
         height, width = (max(1, int(scale * (min(shape) + (side - min(shape)) * squash**0.5))) for side in shape)
         y, x = int(top * (shape[0] - height)), int(left * (shape[1] - width))
         crops = [shrink(layer[y : y + height, x : x + width], self.size, self.size) for layer in layers]
-        return [cv2.rotate(crop, int(turn * 30)) for crop in crops] if turn < 0.1 else crops
+        return [cv2.rotate(crop, int(roll * 30)) for crop in crops] if roll < 0.1 else crops
 
     def _crop(self, item: Item) -> np.ndarray:
         self._cache = self._cache or lru_cache(CACHE_BYTES // (8 * self._side**2))(self._decode)
@@ -113,8 +124,7 @@ class Crops:
         stack = np.concatenate([np.atleast_3d(layer).transpose(2, 0, 1) for layer in layers])
         return stack[..., ::-1] if torch.rand(()) < 0.5 else stack
 
-    def draw(self, count: int) -> tuple[Tensor, Tensor, list[Item]]:
-        """RGB crops and their layers' channels, both in [0, 1], and the items that they came from."""
+    def draw(self, count: int) -> CropBatch:
         items = [self.items[i] for i in torch.randint(len(self.items), (count,)).tolist()]
         crops = torch.from_numpy(np.ascontiguousarray([self._crop(item) for item in items])) / 255
-        return crops[:, :3], crops[:, 3:], items
+        return CropBatch(crops[:, :3], crops[:, 3:], items)

@@ -11,7 +11,7 @@ from torch import Tensor
 from p2uie_edge.networks.lite import Lite
 from p2uie_training.data.batch import TrainingBatch
 from p2uie_training.data.photos import Crops
-from p2uie_training.data.tensors import flags, random_distance_map
+from p2uie_training.data.tensors import random_distance_map
 
 if TYPE_CHECKING:
     from p2uie_training.config import Config
@@ -25,16 +25,15 @@ def sensor_noise(views: Tensor) -> Tensor:
 
 
 @dataclass
-class Source:
+class ExampleSource:
     config: Config
     crops: Crops
     start: Lite | None = None  # the stage's starting weights, for `keep`
 
     def scenes(self, count: int) -> tuple[Tensor, Tensor]:
         """In-air pictures, and how far each pixel is, from 0 to 1."""
-        clean, distance_map, items = self.crops.draw(count)
-        known = flags([bool(item.layers) for item in items])
-        return clean, torch.where(known, distance_map, random_distance_map(count, self.config.size))
+        crops = self.crops.draw(count)
+        return crops.photos, torch.where(crops.has_layers, crops.layers, random_distance_map(count, self.config.size))
 
     def views(self, image: Tensor) -> Tensor:
         """The picture, or a smooth and a sharp half-size copy, whose difference stands for a frame's fine detail."""
@@ -46,5 +45,6 @@ class Source:
     def pair(self, image: Tensor, target: Tensor, noisy: bool = False) -> TrainingBatch:
         """Examples in which every pixel counts, and open water is not labelled."""
         views = self.views(image)
-        noise, ones = sensor_noise(views) if noisy else 0, torch.ones_like(views[0, :, :1])
-        return TrainingBatch(image, views + noise, self.views(target) + noise, ones, 0 * ones, 0 * ones)
+        noise = sensor_noise(views) if noisy else 0
+        ones, zeros = torch.ones_like(views[0, :, :1]), torch.zeros_like(views[0, :, :1])
+        return TrainingBatch(image, views + noise, self.views(target) + noise, ones, zeros, zeros)

@@ -23,6 +23,7 @@ def uniform(count: int, low: float, high: float, channels: int = 1) -> Tensor:
 
 
 def chance(count: int, probability: float) -> Tensor:
+    """For each picture, 1 with this probability and else 0: a weight that turns an effect on within a batch."""
     return (uniform(count, 0, 1) < probability).float()
 
 

@@ -22,7 +22,7 @@ from p2uie_training.lite.verdict import HeldOutFrame, compare, is_sheet
 from p2uie_training.run import train
 
 MIN_FRAMES = 6  # distinct frames
-HELD_OUT_EVERY = 5  # one frame in this many, taken in runs: neighbours in a video are too alike to test each other
+HELD_OUT_EVERY = 5  # one frame in this many is held out, in blocks, since neighbouring frames are too alike
 log = logging.getLogger(__name__)
 
 
@@ -69,9 +69,9 @@ def adapt(
         with tempfile.TemporaryDirectory() as scratch:
             tests = _write_data(frames, Path(scratch, "data"), teacher)
             export(train(config, "final", Path(scratch, "data"), Path(scratch, "run")), output, overwrite=overwrite)
-        report, worse, picture = compare(tests, Enhancer("lite"), Enhancer(output, "onnx"), config.look)
-        save_picture(picture, sheet)
-    report += [f"Raw, shipped and adapted, side by side: {sheet}"]
-    if worse:
-        return [*report, f"The adapted model is WORSE than the shipped one: {'; '.join(worse)}. It is in {output}"]
+        verdict = compare(tests, Enhancer("lite"), Enhancer(output, "onnx"), config.look)
+        save_picture(verdict.sheet, sheet)
+    report = [*verdict.table, f"Raw, shipped and adapted, side by side: {sheet}"]
+    if worse := "; ".join(verdict.regressions):
+        return [*report, f"The adapted model is WORSE than the shipped one: {worse}. It is in {output}"]
     return [*report, f"The adapted model is closer to its target, and no worse otherwise. Use it with --model {output}"]

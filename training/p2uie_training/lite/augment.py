@@ -62,5 +62,5 @@ def overlay(batch: TrainingBatch, views: Callable[[Tensor], Tensor]) -> Training
         batch.views[:, i] = batch.views[:, i] * views(kept)[:, 0] + views(text)[:, 0]
         batch.target[:, i] *= views(1 - border)[:, 0]
         batch.water_known[i] *= 1 - views(border)[0, 0]
-        batch.weight[i] *= (views(text)[0, 0] == 0) * (1 - 0.7 * views(border)[0, 0])
+        batch.weight[i] *= torch.where(views(text)[0, 0] == 0, 1 - 0.7 * views(border)[0, 0], 0)
     return batch

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from p2uie_edge.networks.apply import affine, limit, luma
 from p2uie_training.data.batch import TrainingBatch
-from p2uie_training.data.source import Source, sensor_noise
-from p2uie_training.data.tensors import chance, flags, rgb, smooth_noise, uniform
+from p2uie_training.data.source import ExampleSource, sensor_noise
+from p2uie_training.data.tensors import chance, rgb, smooth_noise, uniform
 from p2uie_training.data.water import draw_water
 from p2uie_training.lite import targets
 from p2uie_training.lite.augment import overlay, shuffle_colours, with_gear, with_panel
@@ -16,7 +16,7 @@ from p2uie_training.lite.dive import lamp_beam, shallow_water, simulate_dive, st
 
 
 def _with_targets(
-    source: Source, image: Tensor, water: Tensor, known: Tensor, cast_free: Tensor | None = None
+    source: ExampleSource, image: Tensor, water: Tensor, known: Tensor, cast_free: Tensor | None = None
 ) -> TrainingBatch:
     """Targets for underwater pictures; `cast_free` is the scene without its colour cast, where that is known."""
     mono = chance(len(image), 0.07)
@@ -30,18 +30,18 @@ def _with_targets(
     return overlay(TrainingBatch(image, views, target, ones, water, known * ones), source.views)
 
 
-def dive(source: Source, count: int) -> TrainingBatch:
+def dive(source: ExampleSource, count: int) -> TrainingBatch:
     """Clean photos under the whole of equation 7."""
     clean, distance_map = source.scenes(count)
     # Pasting photos together gives scenes more colours than the clean set has.
-    patch = (smooth_noise(count, 4, source.config.size) > uniform(count, 0, 1)) * chance(count, 0.35)
+    patch = torch.where(smooth_noise(count, 4, source.config.size) > uniform(count, 0, 1), chance(count, 0.35), 0)
     clean = white_balance(clean)
     clean = torch.lerp(clean, shuffle_colours(clean.roll(1, 0)), patch)
     shot = simulate_dive(with_gear(clean), distance_map, source.config.water.types)
     return _with_targets(source, shot.image, shot.water, chance(count, 0.3), shot.cast_free)
 
 
-def shallow(source: Source, count: int) -> TrainingBatch:
+def shallow(source: ExampleSource, count: int) -> TrainingBatch:
     """Clean photos under a little clear water. They need their own colours back, and no more contrast."""
     clean, distance_map = source.scenes(count)
     clean = with_gear(stretch_exposure(torch.lerp(clean, white_balance(clean), 0.4), torch.tensor(0.75)))
@@ -49,16 +49,16 @@ def shallow(source: Source, count: int) -> TrainingBatch:
     return overlay(source.pair(image, clean, noisy=True), source.views)
 
 
-def real(source: Source, count: int) -> TrainingBatch:
+def real(source: ExampleSource, count: int) -> TrainingBatch:
     """Real underwater photos, some with more water added, with targets from their own statistics."""
-    photo, water, items = source.crops.draw(count)
-    photo, water = with_panel(photo, water)
+    crops = source.crops.draw(count)
+    photo, water = with_panel(crops.photos, crops.layers)
     added_water = chance(count, 0.4)
     tinted = photo * draw_water(count, source.config.water.types) ** (added_water * uniform(count, 0, 3))
     dimming = tinted.mean((1, 2, 3), keepdim=True) / (photo.mean((1, 2, 3), keepdim=True) + 1e-6)
     tinted = tinted / (dimming + 1e-3) ** 0.7
-    # Lamps and a camera's white balance can leave a sea bed with haze and no cast, and it is not in air.
-    balanced = chance(count, 0.15) * (water.mean((2, 3), keepdim=True) < 0.1)
+    # Lamps and a camera's white balance can leave haze with no colour cast; such a sea bed must not be taken for air.
+    balanced = torch.where(water.mean((2, 3), keepdim=True) < 0.1, chance(count, 0.15), 0)
     average = tinted.mean((2, 3), keepdim=True)
     tinted = tinted + balanced * uniform(count, 0.6, 1) * (luma(average) - average)
     veil = tinted.mean((2, 3), keepdim=True) * uniform(count, 0.9, 1.3) + balanced * uniform(count, 0, 0.3)
@@ -68,13 +68,13 @@ def real(source: Source, count: int) -> TrainingBatch:
     beam = (1.15 * lamp_beam(count, image.shape[-1]) - 0.15).relu()
     image = image * torch.lerp(torch.ones(()), beam, chance(count, 0.06))
     # Photos without a mask are taken to be all sea bed, which is only mostly true.
-    known = 0.15 + 0.85 * flags([bool(item.layers) for item in items])
+    known = torch.where(crops.has_layers, 1.0, 0.15)
     return _with_targets(source, image.clamp(0, 1), water, known)
 
 
-def air(source: Source, count: int) -> TrainingBatch:
+def air(source: ExampleSource, count: int) -> TrainingBatch:
     """Pictures from above the surface, to be left alone."""
-    clean = source.crops.draw(count)[0]
+    clean = source.crops.draw(count).photos
     # Shuffled colours add variety, but would also turn a warm light into a cast like water's.
     varied = with_gear(shuffle_colours(white_balance(white_balance(clean))))
     clean = torch.lerp(clean, varied, chance(count, 0.3))
@@ -90,7 +90,7 @@ def air(source: Source, count: int) -> TrainingBatch:
     return overlay(source.pair(clean, clean, noisy=True), source.views)
 
 
-def dark(source: Source, count: int) -> TrainingBatch:
+def dark(source: ExampleSource, count: int) -> TrainingBatch:
     """Unlit frames, to be left alone."""
     size = source.config.size
     level = uniform(count, 0, 0.22) ** 2 * uniform(count, 0.6, 1.2, 3)
@@ -100,9 +100,9 @@ def dark(source: Source, count: int) -> TrainingBatch:
 
 
 @torch.no_grad()
-def keep(source: Source, count: int) -> TrainingBatch:
+def keep(source: ExampleSource, count: int) -> TrainingBatch:
     """Pictures unlike the footage, on which the starting weights' output is to be kept."""
-    photo = source.crops.draw(count)[0]
+    photo = source.crops.draw(count).photos
     spread = photo.std((2, 3), keepdim=True) + 0.01
     image = (photo - photo.mean((2, 3), keepdim=True)) / spread * uniform(count, 0.1, 0.25) + 0.45
     image, nrer = with_gear(image), draw_water(count, source.config.water.types)
@@ -113,7 +113,7 @@ def keep(source: Source, count: int) -> TrainingBatch:
     return batch
 
 
-def taught(source: Source, count: int) -> TrainingBatch:
+def taught(source: ExampleSource, count: int) -> TrainingBatch:
     """Underwater photos, and what another model made of them."""
     photo, target, _ = source.crops.draw(count)
     return source.pair(photo, target)

@@ -68,12 +68,12 @@ class LiteLearner(nn.Module):
         input_luma, output_luma = luma(batch.views), luma(output)
         # Errors are more visible in dark areas, so they weigh more there.
         loss = masked_mean((smooth**2 + 0.02**2).sqrt() - 0.02, batch.weight * (3 - 2 * ramp(input_luma[0], 0, 0.12)))
-        crushed = (input_luma.clamp_max(0.04) - output_luma).relu()
-        burnt = (output_luma - input_luma.clamp_min(0.94)).relu()
+        too_dark = (input_luma.clamp_max(0.04) - output_luma).relu()
+        too_bright = (output_luma - input_luma.clamp_min(0.94)).relu()
         # Too much red is worse than too little on a sea bed. Where the true colours are known, it would only bias them.
         too_magenta, too_red = ((hue(smooth_output) - hue(batch.target[0])).relu() for hue in (magenta, redness))
         red_penalty = torch.where(batch.water_known > 0, too_magenta + too_red, 0)
-        loss = loss + masked_mean(6 * crushed + 4 * burnt + red_penalty, batch.weight)
+        loss = loss + masked_mean(6 * too_dark + 4 * too_bright + red_penalty, batch.weight)
         loss = loss + 1.5 * masked_mean((sharp - smooth).abs(), batch.weight * (1 + 2 * batch.water))
         # A halo is an error that changes across open water.
         loss = loss + 1.0 * _roughness(smooth, batch.weight * batch.water)

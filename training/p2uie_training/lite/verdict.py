@@ -17,7 +17,7 @@ from p2uie_edge.io.sampling import evenly
 from p2uie_training.lite import targets
 
 TOLERANCE = 0.1  # a change for the worse that is smaller than this share is not counted
-FIGURES = "levels from the target", "corners in the scene", "noise in open water"
+LABELS = "levels from the target", "corners in the scene", "noise in open water"
 TILE = 400  # pixels across, on the sheet
 
 
@@ -25,6 +25,18 @@ class HeldOutFrame(NamedTuple):
     pixels: np.ndarray
     water_probability: Tensor
     teacher_output: np.ndarray | None
+
+
+class Figures(NamedTuple):
+    error: float
+    corners: float
+    noise: float
+
+
+class Verdict(NamedTuple):
+    table: list[str]  # lines
+    regressions: list[str]
+    sheet: np.ndarray  # its columns are the frame, shipped and adapted
 
 
 def is_sheet(path: Path) -> bool:
@@ -42,18 +54,15 @@ def _target(pixels: np.ndarray, water: Tensor, style: targets.TargetStyle) -> np
     return targets.enhance(views, mask, style)[1, 0].permute(1, 2, 0).numpy() * 255
 
 
-def _measure(out: np.ndarray, wanted: np.ndarray, water: Tensor) -> tuple[float, float, float]:
+def _measure(out: np.ndarray, wanted: np.ndarray, water: Tensor) -> Figures:
     grey, open_water = cv2.cvtColor(out, cv2.COLOR_RGB2GRAY), (water > 0.9).numpy()
     corners = np.array([point.pt for point in cv2.FastFeatureDetector.create(20).detect(grey)], int).reshape(-1, 2)
     noise = grey - cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 2)
     in_scene = int((~open_water[corners[:, 1], corners[:, 0]]).sum())
-    return float(np.abs(out - wanted).mean()), in_scene, float(noise[open_water].std()) if open_water.any() else 0.0
+    return Figures(np.abs(out - wanted).mean(), in_scene, noise[open_water].std() if open_water.any() else 0.0)
 
 
-def compare(
-    tests: list[HeldOutFrame], shipped: Enhancer, adapted: Enhancer, style: targets.TargetStyle
-) -> tuple[list[str], list[str], np.ndarray]:
-    """A table's lines, what became worse, and a sheet whose columns are the frame, shipped and adapted."""
+def compare(tests: list[HeldOutFrame], shipped: Enhancer, adapted: Enhancer, style: targets.TargetStyle) -> Verdict:
     scores, rows, shown = [], [], evenly(tests, 6)
     for index, (pixels, water, teacher_output) in enumerate(tests):
         wanted = _target(pixels, water, style) if teacher_output is None else teacher_output.astype(np.float32)
@@ -62,12 +71,12 @@ def compare(
         if index in shown:
             size = TILE, max(1, round(TILE * pixels.shape[0] / pixels.shape[1]))
             rows.append(np.hstack([cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in (pixels, *outs)]))
-    (old_error, old_corners, old_noise), (error, corners, noise) = means = np.mean(scores, axis=0)
+    old, new = map(Figures._make, np.mean(scores, axis=0))
     findings = {
-        "it is further from its target": error > old_error,
-        "it shows fewer corners to track": corners < old_corners * (1 - TOLERANCE),
-        "open water is noisier": noise > old_noise * (1 + TOLERANCE),
+        "it is further from its target": new.error > old.error,
+        "it shows fewer corners to track": new.corners < old.corners * (1 - TOLERANCE),
+        "open water is noisier": new.noise > old.noise * (1 + TOLERANCE),
     }
     table = [f"{'On held-out frames':<26}{'shipped':>10}{'adapted':>10}"]
-    table += [f"  {name:<24}{old:>10.1f}{new:>10.1f}" for name, old, new in zip(FIGURES, *means, strict=True)]
-    return table, [text for text, found in findings.items() if found], np.vstack(rows)
+    table += [f"  {name:<24}{a:>10.1f}{b:>10.1f}" for name, a, b in zip(LABELS, old, new, strict=True)]
+    return Verdict(table, [text for text, found in findings.items() if found], np.vstack(rows))

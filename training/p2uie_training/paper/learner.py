@@ -15,8 +15,8 @@ from p2uie_edge.networks.diffusion import (
     OTHER_FILES,
     UNET_FILES,
     Checkpoint,
-    Decoder,
-    Encoder,
+    VaeDecoder,
+    VaeEncoder,
     load_checkpoint,
     load_vae,
 )
@@ -25,7 +25,7 @@ from p2uie_training.config import Config, Stage
 from p2uie_training.data.batch import TrainingBatch, masked_mean
 
 
-def widen(unet: Any) -> None:
+def add_image_input(unet: Any) -> None:
     """Gives a text-to-image UNet an input for the image's latent: its first filters twice, each halved."""
     conv = unet.conv_in
     conv.weight = nn.Parameter(conv.weight.repeat(1, 2, 1, 1) / 2)
@@ -61,9 +61,9 @@ class DiffusionLearner(nn.Module):
         self.checkpoint.size, self._latent_loss = config.size, stage.loss == "latent"
         self.unet, vae = self.checkpoint.unet, self.checkpoint.vae.requires_grad_(False)
         if self.unet.config.in_channels == self.unet.config.out_channels:
-            widen(self.unet)
+            add_image_input(self.unet)
         self.unet.requires_grad_(True)
-        self.encoder, self.decoder = Encoder(vae), Decoder(vae)
+        self.encoder, self.decoder = VaeEncoder(vae), VaeDecoder(vae)
         if config.gradient_checkpointing:
             self.unet.enable_gradient_checkpointing()
             vae.enable_gradient_checkpointing()

@@ -6,12 +6,12 @@ import torch
 
 from p2uie_training.data.batch import TrainingBatch
 from p2uie_training.data.depth import BACKGROUND
-from p2uie_training.data.source import Source
+from p2uie_training.data.source import ExampleSource
 from p2uie_training.data.tensors import flags, uniform
 from p2uie_training.data.water import colour_bias, draw_water, veiling_light
 
 
-def bias(source: Source, count: int) -> TrainingBatch:
+def bias(source: ExampleSource, count: int) -> TrainingBatch:
     """Stage I: a colour bias that is constant in the foreground and in the background."""
     clean, distance_map = source.scenes(count)
     water = source.config.water
@@ -20,23 +20,24 @@ def bias(source: Source, count: int) -> TrainingBatch:
     return source.pair(colour_bias(clean, nrer, depth, background, veil, water.background_distance), clean)
 
 
-def haze(source: Source, count: int) -> TrainingBatch:
+def haze(source: ExampleSource, count: int) -> TrainingBatch:
     """Stage II: real haze, and the same view without it."""
     hazy, clear, _ = source.crops.draw(count)
     return source.pair(hazy, clear)
 
 
-def cascade(source: Source, count: int) -> TrainingBatch:
+def cascade(source: ExampleSource, count: int) -> TrainingBatch:
     """Stage III: stage I's picture on the background or stage II's on the foreground, never both at once."""
     photo, layers, items = source.crops.draw(count)
     coloured, dehazed, water = layers.split([3, 3, 1], dim=1)
     if not source.config.masks.use:
         return source.pair(photo, dehazed)
-    coins = (torch.rand(count) < 0.5).tolist()
-    background = flags(
-        [i.use == "background" or (i.use == "both" and coin) for i, coin in zip(items, coins, strict=True)]
-    )
+    on_background = [
+        item.use == "background" or (item.use == "both" and draw < 0.5)
+        for item, draw in zip(items, torch.rand(count).tolist(), strict=True)
+    ]
+    background = flags(on_background)
     batch = source.pair(photo, torch.where(background, coloured, dehazed))
     # A pixel that mixes the two regions belongs to neither.
     mask = (source.views(torch.where(background, water, 1 - water))[0] > 0.99).float()
-    return batch._replace(weight=mask, water=mask * background, water_known=mask)
+    return batch._replace(weight=mask, water=torch.where(background, mask, 0), water_known=mask)

@@ -1,12 +1,13 @@
-"""What the node says about itself, once a second."""
+"""The node's status on /diagnostics, once a second."""
 
 from __future__ import annotations
 
 import os
 import time
 from collections import Counter, deque
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
@@ -15,13 +16,13 @@ from p2uie_edge.failsafe import FailsafeEnhancer
 from p2uie_edge.pairing import Pairer
 
 SILENT = 2.0  # seconds without a frame, after which a camera is reported
-WINDOW = 300  # frames behind each percentile
+WINDOW = 300  # frames in each percentile
 _RATES = {"input_hz": "received", "output_hz": "published", "model_hz": "model"}
 
 
-def _passing_through(failsafe: FailsafeEnhancer, what: str) -> tuple[Any, Any]:
-    severity = DiagnosticStatus.ERROR if failsafe.load_finished.is_set() else DiagnosticStatus.WARN
-    return severity, failsafe.problem and f"passing {what} through: {failsafe.problem}"
+class _Finding(NamedTuple):
+    level: Any  # one of DiagnosticStatus's
+    text: str
 
 
 class Health:
@@ -36,11 +37,18 @@ class Health:
     def reset_silence(self, eye: int) -> None:
         self._last_frame[eye] = time.monotonic()
 
-    def _stereo_warning(self) -> str:
-        if not self._pairer or self._pairer.synchronised or self._pairer.offset is None:
-            return ""
-        apart = f"stamps {abs(self._pairer.offset) * 1e3:.1f} ms apart"
-        return f"the cameras are not synchronised ({apart}; see pair_tolerance): pairing each frame with its nearest"
+    def _warnings(self, now: float, recent: Counter[str], listening: bool) -> Iterator[str]:
+        silent = [topic for topic, last in zip(self._topics, self._last_frame, strict=True) if now - last > SILENT]
+        if listening and silent:
+            yield f"silent camera: no frames on {', '.join(silent)}"
+        if recent["bad"]:
+            yield f"skipping bad frames: {self.bad_frame}"
+        if recent["dropped"] > recent["published"] / 10:
+            yield "dropping frames"
+        pairer = self._pairer
+        if listening and not silent and pairer and not pairer.synchronised and pairer.offset is not None:
+            apart = f"stamps {abs(pairer.offset) * 1e3:.1f} ms apart"
+            yield f"the cameras are not synchronised ({apart}; see pair_tolerance): pairing each frame with its nearest"
 
     def status(
         self,
@@ -56,18 +64,17 @@ class Health:
         counts["model"] = failsafe.enhancer.model_runs if failsafe.enhancer else 0
         recent, seconds = counts - self._last_counts, now - self._last_report
         self._last_report, self._last_counts = now, counts
-        silent = [topic for topic, last in zip(self._topics, self._last_frame, strict=True) if now - last > SILENT]
-        findings = [
-            _passing_through(failsafe, "frames"),
-            _passing_through(tracking, "frames for tracking"),
-            (DiagnosticStatus.WARN, listening and silent and f"silent camera: no frames on {', '.join(silent)}"),
-            (DiagnosticStatus.WARN, recent["bad"] and f"skipping bad frames: {self.bad_frame}"),
-            (DiagnosticStatus.WARN, recent["dropped"] > recent["published"] / 10 and "dropping frames"),
-            (DiagnosticStatus.WARN, listening and not silent and self._stereo_warning()),
-            (DiagnosticStatus.OK, not listening and "idle: nobody listens"),
-            (DiagnosticStatus.OK, not settings["enabled"] and "disabled: passing frames through"),
-        ]  # fmt: skip
-        found = [(level, text) for level, text in findings if text] or [(DiagnosticStatus.OK, "enhancing")]
+        found = []
+        for what, enhancer in ("frames", failsafe), ("frames for tracking", tracking):
+            if enhancer.problem:
+                level = DiagnosticStatus.ERROR if enhancer.load_finished.is_set() else DiagnosticStatus.WARN
+                found.append(_Finding(level, f"passing {what} through: {enhancer.problem}"))
+        found += [_Finding(DiagnosticStatus.WARN, text) for text in self._warnings(now, recent, listening)]
+        if not listening:
+            found.append(_Finding(DiagnosticStatus.OK, "idle: no subscribers"))
+        if not settings["enabled"]:
+            found.append(_Finding(DiagnosticStatus.OK, "disabled: passing frames through"))
+        found = found or [_Finding(DiagnosticStatus.OK, "enhancing")]
         resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
         values = {
             "model": settings["model"],
@@ -81,7 +88,7 @@ class Health:
         for label, window in ("processing", self.processing.copy()), ("latency", self.latency.copy()):
             values |= {f"{label}_p{p}_ms": f"{np.percentile(window, p) * 1e3:.1f}" for p in (50, 95, 99) if window}
         return DiagnosticStatus(
-            level=max(level for level, _ in found), name=name, hardware_id=self._topics[0],
-            message="; ".join(str(text) for _, text in found),
+            level=max(finding.level for finding in found), name=name, hardware_id=self._topics[0],
+            message="; ".join(finding.text for finding in found),
             values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
         )  # fmt: skip

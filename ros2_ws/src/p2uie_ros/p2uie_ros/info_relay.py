@@ -12,16 +12,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 MAX_WAIT = 0.3  # seconds for an image with the same stamp to arrive
-HISTORY = 16  # stamps remembered of what has gone out
+HISTORY = 16  # how many stamps of published messages are remembered
 
 
-def _stamp(message: Any) -> tuple[int, int]:
-    return message.header.stamp.sec, message.header.stamp.nanosec
+def _stamp(message: Any) -> int:
+    return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
 
 
 class _Held(NamedTuple):
     info: Any
-    stamp: tuple[int, int]
+    stamp: int  # nanoseconds
     since: float
 
 
@@ -31,10 +31,10 @@ class InfoRelay:
     def __init__(self, publish: Callable[[Any], None], lossless: bool) -> None:
         self._publish, self._lossless, self._lock = publish, lossless, threading.Lock()
         self._held: deque[_Held] = deque()
-        self._in_flight: deque[tuple[int, int]] = deque()  # stamps of images that have come in, but not gone out
-        self._finished: deque[tuple[int, int]] = deque(maxlen=HISTORY)
-        self._sent_alone: deque[tuple[int, int]] = deque(maxlen=HISTORY)
-        self._stamps_match = True  # until a camera_info has waited in vain
+        self._in_flight: deque[int] = deque()  # stamps of images that have come in, but not gone out
+        self._finished: deque[int] = deque(maxlen=HISTORY)
+        self._sent_alone: deque[int] = deque(maxlen=HISTORY)
+        self._stamps_match = True  # until a camera_info times out with no image of its stamp
 
     def add_info(self, info: Any) -> None:
         stamp = _stamp(info)

@@ -3,49 +3,55 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 CONTROLS = ("strength", "brightness", "saturation", "desnow")  # of the colour picture
 ADJUSTABLE = (*CONTROLS, "enabled")  # while the node runs
 ENCODINGS = tuple(f"{order}{bits}" for order in ("rgb", "bgr", "rgba", "bgra", "mono") for bits in (8, 16))
 
 
+class Limits(NamedTuple):
+    low: float
+    high: float
+
+
 @dataclass(frozen=True)
 class Setting:
     default: Any
     description: str
-    limits: tuple[float, float] | None = None
+    limits: Limits | None = None
     choices: tuple[str, ...] = ()
 
     def problem(self, value: Any) -> str:
+        """What the value must be, if it is not valid; otherwise empty."""
         if self.choices and value not in self.choices:
             return f"one of {', '.join(repr(choice) for choice in self.choices)}"
         kinds = (int, float) if isinstance(self.default, float) else (type(self.default),)
-        if type(value) not in kinds or (self.limits and not self.limits[0] <= value <= self.limits[1]):
-            return f"a number from {self.limits[0]} to {self.limits[1]}" if self.limits else f"a {kinds[0].__name__}"
+        if type(value) not in kinds or (self.limits and not self.limits.low <= value <= self.limits.high):
+            return f"a number from {self.limits.low} to {self.limits.high}" if self.limits else f"a {kinds[0].__name__}"
         return ""
 
 
 SETTINGS = {
     "model": Setting("lite", "lite, paper, or the folder of a bundle or checkpoint"),
     "backend": Setting("auto", "what runs the network", choices=("auto", "onnx", "tensorrt", "torch")),
-    "strength": Setting(1.0, "0 changes nothing; can be set while running", (0.0, 1.0)),
-    "brightness": Setting(1.0, "a factor on the colour picture; can be set while running", (0.25, 4.0)),
-    "saturation": Setting(1.0, "a factor on its colours; can be set while running", (0.0, 2.0)),
-    "desnow": Setting(False, "remove marine snow from it, and small bright animals; can be set while running"),
+    "strength": Setting(1.0, "0 changes nothing; can be set while running", Limits(0.0, 1.0)),
+    "brightness": Setting(1.0, "a factor on the colour picture; can be set while running", Limits(0.25, 4.0)),
+    "saturation": Setting(1.0, "a factor on its saturation; can be set while running", Limits(0.0, 2.0)),
+    "desnow": Setting(False, "remove marine snow, and with it small bright animals; can be set while running"),
     "enabled": Setting(True, "false passes frames through; can be set while running"),
     "render": Setting(
         "guided", "direct is a diffusion model's own pixels, at its own rate", choices=("guided", "direct")
     ),
-    "bits": Setting(0, "how many bits of a 16-bit frame the camera uses, from 8 to 16; 0 finds out", (0, 16)),
+    "bits": Setting(0, "how many bits of a 16-bit frame the camera uses, from 8 to 16; 0 detects it", Limits(0, 16)),
     "build": Setting(False, "build a missing TensorRT engine at start-up"),
-    "threads": Setting(0, "the most cores to use; 0 chooses", (0, 256)),
+    "threads": Setting(0, "the most cores to use; 0 is automatic", Limits(0, 256)),
     "lossless": Setting(False, "process every frame, however late, for replay"),
     "transport": Setting("auto", "of the input; auto prefers raw", choices=("auto", "raw", "compressed")),
     "output_encoding": Setting("", "empty follows the input", choices=("", *ENCODINGS)),
-    "jpeg_quality": Setting(90, "of the compressed output", (1, 100)),
-    "stereo": Setting(False, "two eyes, under left/ and right/"),
-    "pair_tolerance": Setting(0.01, "seconds between the stamps of a synchronised stereo pair", (0.0, 0.5)),
+    "jpeg_quality": Setting(90, "of the compressed output", Limits(1, 100)),
+    "stereo": Setting(False, "two cameras, under left/ and right/"),
+    "pair_tolerance": Setting(0.01, "seconds between the stamps of a synchronised stereo pair", Limits(0.0, 0.5)),
     "source": Setting("", "rtsp://..., rtp://HOST:PORT or /dev/videoN, in place of image_raw"),
     "frame_id": Setting("camera", "of frames from `source`"),
 }
@@ -80,9 +86,11 @@ def declare(node: Any) -> dict[str, Any]:
         )
         about.additional_constraints = ", ".join(setting.choices)
         if setting.limits and isinstance(setting.default, float):
-            about.floating_point_range = [FloatingPointRange(from_value=setting.limits[0], to_value=setting.limits[1])]
+            about.floating_point_range = [
+                FloatingPointRange(from_value=setting.limits.low, to_value=setting.limits.high)
+            ]
         elif setting.limits:
-            about.integer_range = [IntegerRange(from_value=setting.limits[0], to_value=setting.limits[1])]
+            about.integer_range = [IntegerRange(from_value=setting.limits.low, to_value=setting.limits.high)]
         if name == "source":
             values[name] = _declare_source(node, about)
         else:

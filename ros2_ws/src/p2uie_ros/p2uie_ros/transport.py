@@ -27,7 +27,7 @@ def why_not(environment: Mapping[str, str]) -> str:
 
 
 def profile_name(environment: Mapping[str, str]) -> str:
-    """UDP on every interface would undo a user's wish to stay on this machine."""
+    """The default profile sends UDP on every interface, which would override a localhost-only setting."""
     discovery = environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE", "").upper()
     local = environment.get("ROS_LOCALHOST_ONLY") == "1" or (
         discovery in ("LOCALHOST", "OFF") and not environment.get("ROS_STATIC_PEERS")

@@ -63,7 +63,7 @@ def test_lazy_remapped_and_live_parameters(rig):
     calibration = CameraInfo(header=header(), width=320)
     rig.node.create_publisher(CameraInfo, "/front/camera_info", latched).publish(calibration)
     rig.start("-r", "image_raw:=/front/image", "-r", "enhanced/image:=/clear/image", strength=1)
-    rig.until(lambda: rig.status()["message"] == "idle: nobody listens", lambda: camera.publish(image()))
+    rig.until(lambda: rig.status()["message"] == "idle: no subscribers", lambda: camera.publish(image()))
     assert (camera.get_subscription_count(), rig.status()["frames_received"]) == (0, "0")
 
     heard, infos = rig.listen(Image, "/clear/image"), rig.listen(CameraInfo, "/clear/camera_info", latched)

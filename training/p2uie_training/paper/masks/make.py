@@ -43,7 +43,7 @@ def _stage(model: str | None, formula: Callable[..., Tensor]) -> Callable[[np.nd
 
     def by_formula(pixels: np.ndarray) -> np.ndarray:
         picture = _tensor(pixels)
-        out = formula(picture[None], 0 * picture[:, :1], targets.TargetStyle())[0, 0]
+        out = formula(picture[None], torch.zeros_like(picture[:, :1]), targets.TargetStyle())[0, 0]
         return (out.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).contiguous().numpy()
 
     return by_formula

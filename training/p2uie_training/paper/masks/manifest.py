@@ -10,7 +10,7 @@ import yaml
 from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
 from p2uie_training.data.layout import require_readable
-from p2uie_training.data.photos import Item, Layer, read_grey, read_rgb
+from p2uie_training.data.photos import ImageLayer, Item, read_grey, read_rgb
 
 FORMAT = 1
 MANIFEST = "manifest.yaml"
@@ -48,7 +48,7 @@ def read(folder: Path) -> dict[str, str]:
         elif use not in USES or not NAME.fullmatch(name):
             raise P2uieError(f"{where}: it should be a frame's name and one of {', '.join(USES)}, not {name}: {use}")
         elif uses.setdefault(name, use) != use:
-            raise P2uieError(f"{where}: {name} is listed before, as {uses[name]}")
+            raise P2uieError(f"{where}: {name} is already listed as {uses[name]}")
     return uses
 
 
@@ -74,5 +74,6 @@ def training_items(folder: Path, triaged: bool = True) -> list[Item]:
     for name, use in sorted(read(folder).items()):
         frame, color, haze, mask = (picture(folder, kind, name) for kind in PICTURES)
         if use != "discard" or not triaged:
-            items.append(Item(frame, (Layer(color, read_rgb), Layer(haze, read_rgb), Layer(mask, read_grey)), use))
+            layers = ImageLayer(color, read_rgb), ImageLayer(haze, read_rgb), ImageLayer(mask, read_grey)
+            items.append(Item(frame, layers, use))
     return require_readable(items, folder, "frames that are not discarded")
