@@ -48,7 +48,7 @@ def read(folder: Path) -> dict[str, str]:
         elif use not in USES or not NAME.fullmatch(name):
             raise P2uieError(f"{where}: it should be a frame's name and one of {', '.join(USES)}, not {name}: {use}")
         elif uses.setdefault(name, use) != use:
-            raise P2uieError(f"{where}: {name} is already listed as {uses[name]}")
+            raise P2uieError(f"{where}: {name} is listed before, as {uses[name]}")
     return uses
 
 
