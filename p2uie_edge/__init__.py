@@ -25,4 +25,8 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `p2uie --help` is quick and `p2uie doctor` survives a broken install.
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    try:
+        module = import_module(f"{__name__}.{_MODULES[name]}")
+    except AttributeError as error:  # Python would replace it with "cannot import name", and drop the cause
+        raise ImportError(f"{name} needs a library that fails to import: {error}") from error
+    return getattr(module, name)
