@@ -1,5 +1,6 @@
 """What train, masks and adapt may write over, and what they may download."""
 
+import json
 import re
 import shutil
 
@@ -79,6 +80,25 @@ def test_two_runs_never_share_an_output(tmp_path, photos):
         with exclusive(claimed), pytest.raises(P2uieError, match="another run is writing it"):
             command()
     assert not list(out.iterdir())
+
+
+def test_a_second_training_is_refused_while_the_first_runs_in_its_folder(tmp_path, photos, monkeypatch):
+    run, save, refused = tmp_path / "run", Trainer._save, []
+    (tmp_path / "link").symlink_to(run)
+    config = load_config("smoke", [*TINY, "final.mix={air: 2, cascade: 0}"])
+
+    def save_and_start_another(self, loss):
+        save(self, loss)
+        for stage, folder in ("color", run), ("final", tmp_path / "link"):
+            with pytest.raises(P2uieError, match="another run is writing it"):
+                train(config, stage, photos, folder)
+            refused.append(stage)
+
+    monkeypatch.setattr(Trainer, "_save", save_and_start_another)
+    model = train(config, "color", photos, run)
+    assert refused == ["color", "final"] * 2
+    assert sorted(path.name for path in run.iterdir()) == ["color", "model"]
+    assert json.loads((model / "progress.json").read_text())["step"] == 2
 
 
 def test_adapt_replaces_only_its_own_sheet(tmp_path, photos):
