@@ -15,9 +15,9 @@ from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.clock import FrameClock
 from p2uie_edge.controls import PURPOSES, Limited
 from p2uie_edge.correction import Correction
-from p2uie_edge.correction.corrector import Corrector
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Frame, Packed, Yuv
+from p2uie_edge.models.corrector import Corrector
 from p2uie_edge.models.resolve import resolve
 from p2uie_edge.temporal.scene import Scene
 from p2uie_edge.temporal.snow import without_snow

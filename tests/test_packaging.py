@@ -23,8 +23,6 @@ LAYERS = [
     {"view"},
     {"cli", "__init__", "__main__"},
 ]
-# These two run a model, so they belong to the models' row, though their folder does not.
-PLACED_WITH = {"correction/corrector.py": "models", "correction/scheduler.py": "models"}
 # Reading and writing files needs no model: of the rows before its own, io takes only these.
 BELOW_IO = LAYERS[0] | LAYERS[1]
 
@@ -53,14 +51,13 @@ def test_imports_run_one_way_inside_p2uie_edge():
     public_names |= {"Enhancer": "enhancer", "Stereo": "stereo"}
     for path in (ROOT / "p2uie_edge").rglob("*.py"):
         file = path.relative_to(ROOT / "p2uie_edge")
-        part = PLACED_WITH.get(file.as_posix(), file.with_suffix("").parts[0])
+        part = file.with_suffix("").parts[0]
         rows = [index for index, layer in enumerate(LAYERS) if part in layer]
         assert rows, f"{part} has no place in LAYERS"
         allowed = BELOW_IO | {"io"} if part == "io" else set().union(*LAYERS[: rows[0] + 1])
         for name in imports(path):
             if name.startswith("p2uie_edge."):
-                modules = name.split(".")[1:]
-                imported = PLACED_WITH.get("/".join(modules[:2]) + ".py", modules[0])
+                imported = name.split(".")[1]
                 assert public_names.get(imported, imported) in allowed, f"{path} imports {name}"
 
 

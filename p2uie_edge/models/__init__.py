@@ -1,4 +1,4 @@
-"""What a MODEL argument can be: a bundle, a checkpoint, or the lite weights that ship here."""
+"""What a MODEL can be (a bundle, a checkpoint, or the lite weights that ship here), and running one on frames."""
 
 from pathlib import Path
 

@@ -9,11 +9,11 @@ import numpy as np
 from p2uie_edge.backends import Runner
 from p2uie_edge.correction import THUMBNAIL, Correction
 from p2uie_edge.correction.bars import ModelInput
-from p2uie_edge.correction.scheduler import Scheduler
 from p2uie_edge.correction.temporal_filter import TemporalFilter
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Frame
 from p2uie_edge.models.estimators import Estimator, Outputs, all_finite, to_batch
+from p2uie_edge.models.scheduler import Scheduler
 
 
 class Corrector:
