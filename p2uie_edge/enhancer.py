@@ -124,9 +124,8 @@ class Enhancer:
         if self.purpose == "tracking":
             return self.track(frame, timestamp)
         source = self.full_range(frame)
-        if self.render == "direct":
-            return self._render(frame, self.without_snow(source, timestamp))
-        return self._render(frame, self.without_snow(source, timestamp), self.estimate(source, timestamp))
+        correction = None if self.render == "direct" else self.estimate(source, timestamp)
+        return self._render(frame, self.without_snow(source, timestamp), correction)  # type: ignore[type-var]
 
     def track(self, frame: AnyFrame, timestamp: float | None = None, eye: int = 0) -> AnyFrame:
         """The tracking picture of the next frame. Each `eye` has a history of its own."""

@@ -226,6 +226,23 @@ def test_real_marine_snow_gains_no_corners(data, scale):
     assert_nothing_is_invented([cv2.resize(f, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for f in frames])
 
 
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_faint_sea_bed_is_picked_up_after_open_water(seed):
+    views = cruise(36)
+    descent, bottom = film([view()] * 40, seed, contrast=0), film(views, seed, contrast=2)
+    clahe = [cv2.createCLAHE(3.0, (8, 8)).apply(frame) for frame in bottom]
+    print(true_matches(tracked(descent + bottom)[40:], views), true_matches(clahe, views))
+    assert true_matches(tracked(descent + bottom)[40:], views) > max(120, 4 * true_matches(clahe, views))
+
+
+def test_a_frame_that_is_mostly_black_is_not_overexposed():
+    frame = film([view()], contrast=12, noise=1, lamps=False)[0]
+    frame[:220] = 0
+    lit = tracked([frame] * 3)[-1][250:]
+    assert lit.std() > 20
+    assert np.isin(lit, (0, 255)).mean() < 0.05
+
+
 def test_a_still_scene_does_not_drift_in_10000_frames_and_memory_is_flat():
     rng, scene = np.random.default_rng(0), 110 + 5 * sea_bed(5)[:96, :128]
     enhancer, held = Enhancer(purpose="tracking"), []

@@ -22,7 +22,7 @@ FULLY_EVEN = 6.0  # a frame that needs less gain than this is evened only in par
 PEAK = 300.0  # the most that a pixel may lie from the light, after the gain and before clipping
 BOLD = 30.0  # shapes of this contrast, such as markers, keep their large flat areas
 OPEN_WATER_GAIN = 0.8
-CODEC_TEXTURE = 0.5  # levels of texture that a codec leaves in open water
+CODEC_TEXTURE = 0.8  # levels of texture that a codec leaves in open water
 NOISE_TEXTURE = 0.5  # the texture that noise leaves there, as a share of the noise
 FAINT = 6.0  # how many times fainter than those a texture may be, in a frame that plainly has a scene
 
@@ -40,15 +40,15 @@ def _contrast(band: np.ndarray) -> np.ndarray:
     return np.hypot(1.25 * mean, CONTRAST_FLOOR)  # a normal distribution's deviation is 1.25 times its mean size
 
 
-def _has_scene(quarter: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def _has_scene(quarter: np.ndarray, noise: np.ndarray, travelling: float) -> np.ndarray:
     """For each cell, from 0 in open water to 1. `noise` is what is left in the image."""
     band = cv2.absdiff(quarter, cv2.blur(quarter, (5, 5)))
     band[:2] = band[-2:] = band[:, :2] = band[:, -2:] = 0  # at the edges a slope of light would pass for texture
     # Medians, so that neither a few specks nor a straight edge count as texture.
     texture = halve(cv2.medianBlur(halve(band), 5)) / np.hypot(CODEC_TEXTURE, NOISE_TEXTURE * noise)
     texture = cv2.medianBlur(texture, 5)
-    # Faint texture cannot be told from a codec's, so it counts only if a seventh of the frame has plain texture.
-    texture *= 1 + FAINT * min(max(quantile(texture, 6 / 7) - 1, 0), 1)
+    # Faint texture looks like a codec's. It counts if it travels, or if a seventh of the frame has plain texture.
+    texture *= 1 + FAINT * min(max(quantile(texture, 6 / 7) - 1, travelling), 1)
     return np.square(blur((texture - 1).clip(0, 1), 1))
 
 
@@ -65,7 +65,7 @@ def light_and_gain(history: History) -> tuple[np.ndarray, np.ndarray]:
     gain = boost * DETAIL_CONTRAST / typical * (typical / contrast) ** evenness
     # From the second frame on, the noise was measured against the history, and includes the history's own.
     averaged = halve(frames + 2 * np.minimum(frames - 1, 1))
-    gain = np.minimum(gain, OPEN_WATER_GAIN + gain * _has_scene(quarter, noise / np.sqrt(averaged)))
+    gain = np.minimum(gain, OPEN_WATER_GAIN + gain * _has_scene(quarter, noise / np.sqrt(averaged), history.travelling))
     # Where the scene has just come into view its noise is still whole, and would attract the tracker.
     gain = enlarge(gain, frames) / np.sqrt(1 + enlarge(np.square(noise / contrast) / 2, frames) / frames)
     # In a blurred frame the detail needs more gain than the shapes have room for.

@@ -14,7 +14,7 @@ import numpy as np
 
 from p2uie_edge.temporal import kernels
 from p2uie_edge.temporal.images import MAD_TO_SIGMA, Pyramid, blur, dilate, enlarge, halve, median, quantile, widen
-from p2uie_edge.temporal.motion import MotionEstimator, warp
+from p2uie_edge.temporal.motion import Flow, MotionEstimator, warp
 
 
 class Limits(NamedTuple):
@@ -36,6 +36,7 @@ LEAST_NOISE = 0.15  # levels; rounding to 8 bits leaves this much at half size
 NOISE_RANGE = 2.2  # a cell that changes this many times more than the upper quartile holds a mover, not noise
 MOVER = 6.0  # times the median cell's evidence, from which a cell's history is dropped
 LAMP_STEP = 0.12  # of the level. A larger change of light from one frame to the next is a lamp switching.
+TRAVEL = 0.8  # pixels a frame. A codec's texture and a sensor's pattern move less.
 CUT = 0.2  # correlation. Below it the frame shows something else, unless it shows only noise.
 
 
@@ -57,15 +58,17 @@ class History:
         self._restart(first)
 
     def _restart(self, now: Pyramid) -> None:
-        self.image = now
+        self.image = self._reference = now  # the reference is what the next frame is aligned with
         self.count = np.ones_like(now.half)  # how many frames each pixel is the average of
         self.specks = np.zeros_like(now.half)  # from 0 to 1: what was left out of the last frame
         self.noise = np.maximum(spatial_noise(now.half), LEAST_NOISE)  # of one frame at half size, for each cell
+        self.travelling = 0.0  # from 0 to 1: how surely a scene has been moving through the frame, of late
+        self._course: np.ndarray | float = 0.0  # the flow, averaged over the last few frames
         self._motion.reset()
 
     def update(self, now: Pyramid, interval: float) -> None:
         """Adds a frame that came `interval` seconds after the last."""
-        flow = self._motion.estimate(now, self.image, interval)
+        flow = self._motion.estimate(now, self._reference, interval)
         past = warp(self.image.full, flow.cells)
         past_half = halve(past)
         change = now.half - past_half
@@ -89,7 +92,20 @@ class History:
             self.count, surprises, dilate(surprises), dilate(steepness), trust, tuple(map(np.float32, limits))
         )
         kernels.blend(past, now.full, widen(light, past), shares)
-        self.image = Pyramid.of(past)
+        self.image = self._reference = Pyramid.of(past)
+        self._note_travel(flow)
+        if flow.correlation < CUT:  # open water, or a faint scene that has been averaged along the wrong motion
+            self._reference = now
+            self._motion.reset()
+
+    def _note_travel(self, flow: Flow) -> None:
+        """A scene moves one way for several frames, where a codec's texture only trembles."""
+        locked = flow.correlation > 2 * CUT
+        self._course = 0.8 * self._course + 0.2 * flow.cells if locked else 0 * flow.cells
+        if median(np.hypot(*self._course)) > TRAVEL:
+            self.travelling = min(self.travelling + 0.25, 1)
+        else:  # slowly while it is the same scene, since a vehicle may hover over it
+            self.travelling *= 0.998 if locked else 0.9
 
     @staticmethod
     def _light_and_noise(change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

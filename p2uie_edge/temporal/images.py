@@ -63,7 +63,8 @@ def background(eighth: np.ndarray, sigma: float) -> np.ndarray:
     reach = _reach(sigma)
     level = cv2.medianBlur(eighth, 5)
     edge, mirror = (
-        cv2.copyMakeBorder(level, *[reach] * 4, how) for how in (cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT_101)
+        cv2.copyMakeBorder(level, reach, reach, reach, reach, border)
+        for border in (cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT_101)
     )
     return blur(2 * edge - mirror, sigma)[reach:-reach, reach:-reach]
 

@@ -37,6 +37,7 @@ PERSISTENCE = 0.8  # how much of the last frame's local part is expected again
 OVERLAY = 0.25  # of the detail's limit: the least mismatch that marks a cell as fixed to the camera
 MOST_STEPS = 3  # on one level of the pyramid
 SETTLED = 0.12  # of a level's pixel: after a smaller step, the level is done
+PEAK_FROM = 14.0  # standard deviations of a phase correlation. A lower peak is noise's.
 SWEEPS = 8
 EDGE = 6  # pixels. A cell whose source is nearer than this to the image's edge has no say.
 
@@ -66,7 +67,7 @@ def _levels(detail: np.ndarray, limit: float) -> list[np.ndarray]:
 def _overlay(new: np.ndarray, old: np.ndarray, aligned: np.ndarray, limit: float) -> np.ndarray:
     """Cells of strong detail that stay put while the scene moves. The images are at quarter size."""
     staying, moving = (halve(halve(np.square(new - other))) for other in (old, aligned))
-    return dilate(np.uint8(moving > 4 * staying + (OVERLAY * limit) ** 2)) > 0
+    return dilate((moving > 4 * staying + (OVERLAY * limit) ** 2).view(np.uint8)) > 0
 
 
 class MotionEstimator:
@@ -95,7 +96,9 @@ class MotionEstimator:
         news, olds = _levels(_detail(now), limit), _levels(past_detail, limit)
         if self._surface is None:
             expected = np.zeros((2, 6), np.float32)
-            expected[:, 0] = 4 * np.nan_to_num(cv2.phaseCorrelate(news[1], olds[1])[0])
+            shift, response = cv2.phaseCorrelate(news[1], olds[1])
+            if response * news[1].size**0.5 > PEAK_FROM:
+                expected[:, 0] = np.multiply(shift, 4)
         else:
             expected = self._surface * np.float32(pace)
         surface, local = expected, self._local * np.float32(PERSISTENCE * pace)

@@ -27,7 +27,7 @@ def without_snow(frame: Frame, scene: Scene, timestamp: float | None) -> Frame:
     luma = frame.luma()
     scene.add(luma, timestamp)
     width, height = scene.history.size
-    mask = np.uint8(scene.history.specks > 0.5)[: (height + 1) // 2, : (width + 1) // 2]
+    mask = (scene.history.specks > 0.5).view(np.uint8)[: (height + 1) // 2, : (width + 1) // 2]
     if not mask.any():
         return frame
     levels = scene.history.image.full[:height, :width] * np.float32((luma.white - luma.black) / 255)
