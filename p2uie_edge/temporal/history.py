@@ -20,10 +20,10 @@ from p2uie_edge.temporal.motion import Flow, MotionEstimator, warp
 class Limits(NamedTuple):
     """How a pixel is judged. The first three are in standard deviations of the noise, after a slight blur."""
 
-    speck_from: float = 1.7  # brighter than its past by this, it starts to count as a speck
+    speck_from: float = 1.4  # brighter than its past by this, it starts to count as a speck
     darker_from: float = 2.2  # darker by this, its past starts to be dropped
     softness: float = 1.0  # both are certain this much further on
-    longest: float = 11.0  # frames in the average
+    longest: float = 12.0  # frames in the average
     drift: float = 0.15  # half-size pixels of misalignment a frame. It shortens the average on strong edges.
     gentle: float = 100.0  # a squared slope, over the noise's variance, up to which the average is not shortened
     patience: float = 1.0  # how much of a pixel's count survives one frame under a speck
@@ -34,9 +34,10 @@ SPECK_SECONDS = 0.14  # under a bright spot the count decays this fast, so that 
 MISALIGNMENT = 0.3  # half-size pixels, within which a change on an edge is no surprise
 LEAST_NOISE = 0.15  # levels; rounding to 8 bits leaves this much at half size
 NOISE_RANGE = 2.2  # a cell that changes this many times more than the upper quartile holds a mover, not noise
-MOVER = 6.0  # times the median cell's evidence, from which a cell's history is dropped
+MOVER = 7.0  # times the median cell's evidence, from which a cell's history is dropped
 LAMP_STEP = 0.12  # of the level. A larger change of light from one frame to the next is a lamp switching.
 TRAVEL = 0.8  # pixels a frame. A codec's texture and a sensor's pattern move less.
+LOCKED = 0.4  # correlation, from which the flow is following a scene. Drifting snow alone gives less.
 CUT = 0.2  # correlation. Below it the frame shows something else, unless it shows only noise.
 
 
@@ -63,7 +64,7 @@ class History:
         self.specks = np.zeros_like(now.half)  # from 0 to 1: what was left out of the last frame
         self.noise = np.maximum(spatial_noise(now.half), LEAST_NOISE)  # of one frame at half size, for each cell
         self.travelling = 0.0  # from 0 to 1: how surely a scene has been moving through the frame, of late
-        self._course: np.ndarray | float = 0.0  # the flow, averaged over the last few frames
+        self._course = np.zeros((2, *self.noise.shape), np.float32)  # the flow, averaged over the last few frames
         self._motion.reset()
 
     def update(self, now: Pyramid, interval: float) -> None:
@@ -100,12 +101,12 @@ class History:
 
     def _note_travel(self, flow: Flow) -> None:
         """A scene moves one way for several frames, where a codec's texture only trembles."""
-        locked = flow.correlation > 2 * CUT
-        self._course = 0.8 * self._course + 0.2 * flow.cells if locked else 0 * flow.cells
+        locked = flow.correlation > LOCKED
+        self._course = 0.8 * self._course + 0.2 * flow.cells if locked else np.zeros_like(flow.cells)
         if median(np.hypot(*self._course)) > TRAVEL:
             self.travelling = min(self.travelling + 0.25, 1)
-        else:  # slowly while it is the same scene, since a vehicle may hover over it
-            self.travelling *= 0.998 if locked else 0.9
+        else:  # it fades slowly while the scene may still be there: the vehicle hovers, or snow all but hides it
+            self.travelling *= float(np.interp(flow.correlation, (CUT, 0.3, LOCKED), (0.9, 0.993, 0.999)))
 
     @staticmethod
     def _light_and_noise(change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -97,7 +97,7 @@ class MotionEstimator:
         if self._surface is None:
             expected = np.zeros((2, 6), np.float32)
             shift, response = cv2.phaseCorrelate(news[1], olds[1])
-            if response * news[1].size**0.5 > PEAK_FROM:
+            if response * news[1].size ** 0.5 > PEAK_FROM:
                 expected[:, 0] = np.multiply(shift, 4)
         else:
             expected = self._surface * np.float32(pace)
