@@ -207,7 +207,7 @@ def assert_nothing_is_invented(frames):
 
 
 @pytest.mark.parametrize("h264", [False, True])
-@pytest.mark.parametrize(("noise", "specks"), [(0.5, 0), (1.5, 0), (5, 0), (2, 100), (3, 400)])
+@pytest.mark.parametrize(("noise", "specks"), [(0.5, 0), (1.5, 0), (5, 0), (8, 0), (2, 100), (3, 400)])
 def test_open_water_gains_no_corners(tmp_path, noise, specks, h264):
     frames = film([view()] * 40, contrast=0, noise=noise, specks=specks)
     assert_nothing_is_invented(compressed(frames, tmp_path) if h264 else frames)

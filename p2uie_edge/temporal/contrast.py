@@ -22,9 +22,9 @@ FULLY_EVEN = 6.0  # a frame that needs less gain than this is evened only in par
 PEAK = 300.0  # the most that a pixel may lie from the light, after the gain and before clipping
 BOLD = 30.0  # shapes of this contrast, such as markers, keep their large flat areas
 OPEN_WATER_GAIN = 0.8
-CODEC_TEXTURE = 0.8  # levels of texture that a codec leaves in open water
-NOISE_TEXTURE = 0.5  # the texture that noise leaves there, as a share of the noise
-FAINT = 6.0  # how many times fainter than those a texture may be, in a frame that plainly has a scene
+CODEC_TEXTURE = 0.72  # levels of texture that a codec leaves in open water
+NOISE_TEXTURE = 0.25  # the texture that noise leaves there, as a share of the noise
+FAINT = 10.0  # how many times fainter than those a texture may be, in a frame that plainly has a scene
 
 
 def _light(eighth: np.ndarray) -> np.ndarray:
@@ -42,9 +42,10 @@ def _contrast(band: np.ndarray) -> np.ndarray:
 
 def _has_scene(quarter: np.ndarray, noise: np.ndarray, travelling: float) -> np.ndarray:
     """For each cell, from 0 in open water to 1. `noise` is what is left in the image."""
-    band = cv2.absdiff(quarter, cv2.blur(quarter, (5, 5)))
+    ground = cv2.morphologyEx(quarter, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))  # without bright specks
+    band = cv2.absdiff(ground, cv2.blur(ground, (5, 5)))
     band[:2] = band[-2:] = band[:, :2] = band[:, -2:] = 0  # at the edges a slope of light would pass for texture
-    # Medians, so that neither a few specks nor a straight edge count as texture.
+    # Medians, so that neither one object nor a straight edge counts as texture.
     texture = halve(cv2.medianBlur(halve(band), 5)) / np.hypot(CODEC_TEXTURE, NOISE_TEXTURE * noise)
     texture = cv2.medianBlur(texture, 5)
     # Faint texture looks like a codec's. It counts if it travels, or if a seventh of the frame has plain texture.
