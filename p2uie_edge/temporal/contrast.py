@@ -12,17 +12,17 @@ from p2uie_edge.temporal.history import History
 from p2uie_edge.temporal.images import background, blur, dilate, enlarge, halve, quantile
 
 DETAIL_SIGMA = 1.7  # quarter-size pixels: the blur that parts detail from shapes
-LIGHT_SIGMA = 3.5  # eighth-size pixels: the blur that parts shapes from light
-CONTRAST_SIGMA = 2.6  # cells over which contrast is measured
+LIGHT_SIGMA = 3.8  # eighth-size pixels: the blur that parts shapes from light
+CONTRAST_SIGMA = 2.1  # cells over which contrast is measured
 DETAIL_CONTRAST, SHAPE_CONTRAST = 21.0, 36.0  # in the result
 BLUR_BOOST = 1.7  # on both, for a blurred frame, whose corners are weak
 BLURRED = 4.6, 6.5  # detail over the finest texture: from a sharp frame to one that gets the whole boost
-CONTRAST_FLOOR = 0.5  # it limits the gain
+CONTRAST_FLOOR = 0.35  # it limits the gain
 FULLY_EVEN = 6.0  # a frame that needs less gain than this is evened only in part, as its strong corners are the best
 PEAK = 300.0  # the most that a pixel may lie from the light, after the gain and before clipping
 BOLD = 30.0  # shapes of this contrast, such as markers, keep their large flat areas
 OPEN_WATER_GAIN = 0.8
-CODEC_TEXTURE = 0.72  # levels of texture that a codec leaves in open water
+CODEC_TEXTURE = 0.64  # levels of texture that a codec leaves in open water
 NOISE_TEXTURE = 0.25  # the texture that noise leaves there, as a share of the noise
 FAINT = 10.0  # how many times fainter than those a texture may be, in a frame that plainly has a scene
 

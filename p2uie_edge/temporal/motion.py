@@ -31,7 +31,7 @@ LEAST_NOISE = 0.05  # levels
 MOST_VOTE = 3.0  # the most that one cell counts toward the surface, over what the median cell does
 # The priors are precisions, in 1 / pixels².
 SURFACE_INERTIA = np.tile([0.3, 3, 3, 30, 30, 30], 2)  # of the terms 1, x, y, x², xy, y², toward the last frame's
-STIFFNESS = 15.0  # of the local part, toward its neighbours
+STIFFNESS = 10.0  # of the local part, toward its neighbours
 INERTIA = 3.0  # of the local part, toward the last frame's
 PERSISTENCE = 0.8  # how much of the last frame's local part is expected again
 OVERLAY = 0.25  # of the detail's limit: the least mismatch that marks a cell as fixed to the camera
