@@ -35,8 +35,8 @@ class BitDepth:
             return self._stated
         least = next(depth for depth in SENSOR_DEPTHS if self._peak < 2**depth)
         unused_low_bits = (self._bits_seen & -self._bits_seen).bit_length() - 1
-        # A sensor's noise stirs the lowest bits. If they are idle, the data was shifted up already and is only dark,
-        # unless it is an 8-bit picture shifted up to exactly this depth.
+        # A sensor's noise toggles the lowest bits. If they are always zero, the data was shifted up already and is
+        # only dark, unless it is an 8-bit picture shifted up to exactly this depth.
         shifted_up = unused_low_bits >= 2 and least - unused_low_bits != 8
         return 16 if self._widened or shifted_up else least
 
@@ -58,7 +58,7 @@ class BitDepth:
         self._widened = self._widened and not (few % 257).any()
 
     def expand(self, frame: Packed) -> Packed:
-        """`frame`, shifted up to fill 16 bits. A frame that states its own depth is taken at its word."""
+        """`frame`, shifted up to fill 16 bits. Its own `bits`, if it has any, come first."""
         if frame.pixels.dtype != np.uint16:
             return frame
         if not frame.bits:

@@ -89,7 +89,7 @@ class Enhancer:
         self._clock = FrameClock()
         self._bands = Bands(threads or min(cores(), APPLY_THREADS))
         self._scenes: dict[int, Scene] = defaultdict(partial(Scene, self._bands))  # by eye
-        self._model: Corrector | None = None
+        self._corrector: Corrector | None = None
         if purpose == "tracking":
             if (os.fspath(model), backend, render, size, every) != ("lite", "auto", "guided", None, None):
                 raise P2uieError("the tracking picture uses no model: leave out model, backend, render, size and every")
@@ -102,22 +102,21 @@ class Enhancer:
         if render == "direct" and (background or every not in (None, 1)):
             raise P2uieError("render 'direct' runs the model on every frame: use 'guided' to run it on fewer")
         runner = open_runner(source, backend, size=size, threads=threads, build=build)
-        self._model = Corrector(runner, source.estimator, every, background, self._bands.threads)
+        self._corrector = Corrector(runner, source.estimator, every, background, self._bands.threads)
 
-    @property
-    def _corrector(self) -> Corrector:
-        if not self._model:
+    def _require_corrector(self) -> Corrector:
+        if not self._corrector:
             raise P2uieError("the tracking picture is not made by a Correction: call the Enhancer with each frame")
-        return self._model
+        return self._corrector
 
     @property
     def backend(self) -> str:
         """The backend in use, which is never "auto". It is "none" for the tracking picture."""
-        return self._model.runner.name if self._model else "none"
+        return self._corrector.runner.name if self._corrector else "none"
 
     @property
     def model_runs(self) -> int:
-        return self._model.model_runs if self._model else 0
+        return self._corrector.model_runs if self._corrector else 0
 
     def __call__(self, frame: AnyFrame, timestamp: float | None = None) -> AnyFrame:
         """A new frame of the same size and dtype. `timestamp` is in seconds; without one, 30 Hz is assumed."""
@@ -139,7 +138,7 @@ class Enhancer:
 
     def estimate(self, frame: np.ndarray | Frame, timestamp: float | None = None) -> Correction:
         """The steadied Correction for the next frame of the sequence."""
-        return self._corrector.estimate_next(self.full_range(frame), self._clock.tick(timestamp))
+        return self._require_corrector().estimate_next(self.full_range(frame), self._clock.tick(timestamp))
 
     def apply(self, frame: AnyFrame, correction: Correction) -> AnyFrame:
         """`frame` under `correction`, at the current strength. Any thread may call this."""
@@ -152,7 +151,7 @@ class Enhancer:
             return self._track(frame, source, Scene(self._bands), None)
         if self.render == "direct":
             return self._render(frame, source)
-        return self._render(frame, source, self._corrector.estimate_still(source))
+        return self._render(frame, source, self._require_corrector().estimate_still(source))
 
     def full_range(self, frame: np.ndarray | Frame, depth: BitDepth | None = None) -> Frame:
         """`frame` with 10, 12 or 14 bits shifted up to fill 16. Every frame passes through here."""
@@ -170,8 +169,8 @@ class Enhancer:
         """Waits for the model, and frees its memory and the threads. Closing again does nothing."""
         if not self._closed:
             self._closed = True
-            if self._model:
-                self._model.close()
+            if self._corrector:
+                self._corrector.close()
             self._bands.close()
 
     def __enter__(self) -> Enhancer:
@@ -198,7 +197,7 @@ class Enhancer:
         if correction:
             result = base.corrected(correction, self.strength, self._bands)
         else:
-            result = base.replaced(self._corrector.draw(source), self.strength)
+            result = base.replaced(self._require_corrector().draw(source), self.strength)
         if (self.brightness, self.saturation) != (1, 1):
             result = replace(result, disposable=True) if isinstance(result, Packed) else result
             result = result.corrected(

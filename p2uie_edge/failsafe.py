@@ -27,16 +27,15 @@ log = logging.getLogger(__name__)
 def _compile(enhancer: Enhancer, video: bool) -> None:
     """Each kernel compiles at its first call, which must not be on a pilot's frame."""
     for dtype, bits in (np.uint8, 8), (np.uint16, 10):
-        plane = np.zeros((8, 8), dtype)
-        planar = Yuv((plane,) * 3, 8, (0.3, 0.1), bits, True)
-        frames: list[Any] = [planar] if video else [plane, np.dstack([plane] * 3)]
-        for frame in frames:
-            if enhancer.purpose == "viewing":
+        if enhancer.purpose == "viewing":
+            plane = np.zeros((8, 8), dtype)
+            planar = Yuv((plane,) * 3, 8, (0.3, 0.1), bits, True)
+            frames: list[Any] = [planar] if video else [plane, np.dstack([plane] * 3)]
+            for frame in frames:
                 enhancer.apply(frame, Correction.identity())
         if enhancer.purpose == "tracking" or enhancer.desnow:
-            for shape in (8, 8), (720, 1280), (1080, 1920):  # one of each factor that a frame is shrunk by
-                for _ in range(2):
-                    enhancer.track(np.zeros(shape, dtype))
+            for shape in (64, 64), (64, 64), (720, 1280), (1080, 1920):  # a second frame, and each usual shrink factor
+                enhancer.track(np.full(shape, np.iinfo(dtype).max // 2, dtype))
     enhancer.reset()
 
 
@@ -49,7 +48,7 @@ class FailsafeEnhancer:
     def __init__(self, load: Callable[[], Enhancer], stereo: bool = False, video: bool = False) -> None:
         self.enhancer: Enhancer | None = None
         self.problem = "the model is loading"  # why frames pass through; empty while they do not
-        self.load_finished = threading.Event()  # loading has ended, well or badly
+        self.load_finished = threading.Event()  # set on success and on failure
         self.enabled = True
         self.controls: dict[str, Any] = {}  # values for any of CONTROLS, set on the Enhancer before each frame
         self._stereo: Stereo | None = None
@@ -79,7 +78,7 @@ class FailsafeEnhancer:
             self._stereo = Stereo(enhancer) if stereo else None
             self.enhancer, self.problem = enhancer, ""
         except Exception as error:
-            if not self._closed:  # a Python that is shutting down refuses new threads, which is no news
+            if not self._closed:  # a Python that is shutting down refuses new threads, which needs no report
                 self._fail("the model could not be loaded", error)
         finally:
             self.load_finished.set()

@@ -1,5 +1,8 @@
 """The tracking picture through the command line and in stereo."""
 
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -87,3 +90,25 @@ def test_each_eye_has_a_history_of_its_own():
 def test_bad_options_are_named(tmp_path, options, message):
     with pytest.raises(P2uieError, match=message):
         enhance(DEMO_CLIP, output=tmp_path / "a.mp4", **options)
+
+
+def test_loading_compiles_every_kernel_that_a_live_frame_needs():
+    code = """
+import cv2
+from p2uie_edge import Enhancer
+from p2uie_edge.failsafe import FailsafeEnhancer
+from p2uie_edge.io.files import DEMO_CLIP
+from p2uie_edge.temporal import kernels
+
+def compiled():
+    return {name: len(getattr(kernel, "signatures", ())) for name, kernel in vars(kernels).items()}
+
+failsafe, clip = FailsafeEnhancer(lambda: Enhancer(purpose="tracking")), cv2.VideoCapture(str(DEMO_CLIP))
+failsafe.load_finished.wait()
+before = compiled()
+for size in (640, 360), (1280, 720), (1920, 1080):
+    for _ in range(3):
+        assert failsafe([cv2.resize(clip.read()[1], size)], None)[0].ndim == 2
+assert compiled() == before, (compiled(), before)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

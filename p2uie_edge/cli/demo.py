@@ -20,5 +20,5 @@ def main(
         while output.exists() and not overwrite:
             number += 1
             output = Path(f"p2uie-demo-{number}.mp4")
-    enhance.main([str(DEMO_CLIP)], str(output), model, compare=True, overwrite=overwrite)
+    enhance.main([str(DEMO_CLIP)], [str(output)], model, compare=True, overwrite=overwrite)
     print(f"The clip is synthetic. Before is on the left and after on the right: {output.resolve()}")

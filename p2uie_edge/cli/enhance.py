@@ -80,7 +80,7 @@ def main(
 
     if purpose not in PURPOSES:
         raise P2uieError(f"--purpose is viewing or tracking, not {purpose!r}")
-    outputs = [outputs] if isinstance(outputs, str) else outputs or []  # `demo` passes one name
+    outputs = outputs or []
     _check_addresses(inputs, outputs)
     if any(map(is_live, inputs)):
         from p2uie_edge.cli.live import run_live
@@ -104,7 +104,7 @@ def main(
         raise P2uieError("--consistent and --balance go with neither --purpose tracking nor --desnow")
     ending = "_tracking" if purpose == "tracking" else "_enhanced"
     sources, target = [Path(name) for name in inputs], Path(output) if output else None
-    into_folder = bool(output and output.endswith(("/", "/.")))
+    into_folder = bool(output and output.endswith(("/", "/.", os.sep)))
     plan = make_plan(sources, target, overwrite, into_folder, also_read=[balance] if balance else [], ending=ending)
 
     @cache

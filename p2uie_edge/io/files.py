@@ -55,6 +55,8 @@ def footage_kind(path: Path) -> str:
     check_readable(path)
     if kind := kind_of(path):
         return kind
+    if is_bag_folder(path.parent):
+        raise P2uieError(f"{path}: give the bag's folder, {path.parent}")
     convert = f"ffmpeg -i {_argument(path)} {_argument(f'{path}.mp4')}"
     raise P2uieError(
         f"{path}: not a kind of photo, video or bag that is known by its extension. If it is misnamed, rename it; "

@@ -59,12 +59,12 @@ def _new_names(bag: Bag, cameras: list[str], tracking: bool) -> dict[str, list[s
 
 
 def _reliable(qos: str) -> str:
-    """As the node publishes, since trackers that subscribe reliably hear nothing else."""
+    """As the node publishes, since a tracker that subscribes reliably receives nothing from a best-effort topic."""
     return re.sub(r"reliability: (2|best_effort)\b", lambda m: f"reliability: {1 if m[1] == '2' else 'reliable'}", qos)
 
 
 def _learn_bit_depth(bag: Bag, camera: str, depth: BitDepth) -> None:
-    """Shows `depth` the whole dive first, or 12 bits that start dark would pass for 10, and later dim in a step."""
+    """Samples the whole dive first, or 12 bits that start dark would pass for 10, and later dim in a step."""
     for _, source in CameraTopic(depth).frames(bag.messages(camera), BIT_DEPTH_STEP):
         if depth.settled or source.planes or source.decoded.frame.pixels.itemsize == 1:
             return
@@ -242,7 +242,7 @@ def enhance_bag(
         metadata = rewritten(bag.metadata, tallies, keep_topics=not options.only_enhanced)
         (output / BAG_METADATA).write_text(metadata, encoding="utf-8")
         left_out.update(copy_extras(source, output, bag.files))
-    if bag.metadata:  # what that copy said is in the new metadata.yaml
+    if bag.metadata:  # the storage's own copy of it is replaced by the new metadata.yaml
         left_out.discard(STALE_METADATA)
     notes = rewriter.notes() + [f"left out {part}" for part in sorted(left_out)]
     return Outcome(rewriter.frames.total(), notes, problems)

@@ -177,7 +177,7 @@ def _attempt(work: Callable[[Job], Outcome], job: Job) -> tuple[Job, Outcome | s
         raise
     except P2uieError as error:
         return job, str(error)
-    except Exception as error:  # whatever a codec makes of one strange file
+    except Exception as error:  # a codec can raise anything on an unusual file
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise P2uieError(f"{job.output}: the disk is full; run the command again to do what is missing") from error
         return job, f"{job.source}: could not be written to {job.output} ({reason(error)})"

@@ -251,7 +251,7 @@ class LiveSession:
         while arrival := self._mailbox.get():
             try:
                 self._enhance(arrival.timed, arrival.time, share)
-            except Exception as error:  # no frame may end the picture
+            except Exception as error:  # one bad frame must not stop the session
                 self._bad += 1
                 self._report(error)
 

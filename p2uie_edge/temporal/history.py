@@ -41,6 +41,12 @@ LOCKED = 0.4  # correlation, from which the flow is following a scene. Drifting 
 CUT = 0.2  # correlation. Below it the frame shows something else, unless it shows only noise.
 
 
+class _Change(NamedTuple):
+    light: np.ndarray  # for each cell
+    noise: np.ndarray  # for each cell
+    unexplained: np.ndarray  # by the light, at quarter size
+
+
 def spatial_noise(image: np.ndarray) -> np.ndarray:
     """Each cell's noise, from one half-size image. Fine texture counts too, so it errs on the high side."""
     fine = cv2.absdiff(image, cv2.blur(image, (3, 3)))
@@ -73,7 +79,7 @@ class History:
         past = warp(self.image.full, flow.cells)
         past_half = halve(past)
         change = now.half - past_half
-        light, noise, unexplained = self._light_and_noise(change)
+        light, noise, unexplained = self._split(change)
         if flow.correlation < CUT and median(noise) > 2 * median(spatial_noise(now.half)) + LEAST_NOISE:
             return self._restart(now)
         surprises, steepness = kernels.surprise(
@@ -109,11 +115,8 @@ class History:
             self.travelling *= float(np.interp(flow.correlation, (CUT, 0.3, LOCKED), (0.9, 0.993, 0.999)))
 
     @staticmethod
-    def _light_and_noise(change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each cell's change of light and its noise, and the rest of the change at quarter size.
-
-        The lamps move with the camera, so the light in the history is always replaced by the present's.
-        """
+    def _split(change: np.ndarray) -> _Change:
+        """The lamps move with the camera, so the light in the history is always replaced by the present's."""
         samples = change[2::4, 2::4]
         light = _cell_medians(samples)
         noise = _cell_medians(np.abs(samples - enlarge(light, samples))) * np.float32(MAD_TO_SIGMA) + LEAST_NOISE
@@ -123,7 +126,7 @@ class History:
         rest -= enlarge(light, rest)
         weights = 1 / np.square(1 + np.square(rest / enlarge(1.6 * noise, rest)))
         light += blur(halve(halve(weights * rest)), 1.3) / (blur(halve(halve(weights)), 1.3) + 0.01)
-        return light, noise, rest
+        return _Change(light, noise, rest)
 
     def _trust(self, now: Pyramid, light: np.ndarray, change: np.ndarray) -> np.ndarray:
         """For each cell, from 1 down to 0 where something moves on its own or a lamp has switched."""
@@ -138,5 +141,5 @@ class History:
         moved[halve(self.count) < 0.5] = 0
         evidence = blur(halve(halve(np.square(moved))), 0.7) / np.square(self.noise)
         movers = evidence / (MOVER * max(median(evidence), 0.2))
-        lamps = np.abs(light) / (LAMP_STEP * (level + 20))
+        lamps = np.abs(light) / (LAMP_STEP * (level + 20))  # in the dark, a step of a few levels is no lamp
         return np.square((2 - dilate(np.maximum(movers, lamps))).clip(0, 1))

@@ -59,9 +59,17 @@ def _detail(image: Pyramid) -> np.ndarray:
     return image.half - enlarge(background(image.eighth, 1), image.half)
 
 
-def _levels(detail: np.ndarray, limit: float) -> list[np.ndarray]:
-    clipped = detail.clip(-limit, limit)
-    return [halve(quarter := halve(clipped)), quarter, clipped]
+class _Levels(NamedTuple):
+    """From coarse to fine."""
+
+    eighth: np.ndarray
+    quarter: np.ndarray
+    half: np.ndarray
+
+
+def _levels(detail: np.ndarray, limit: float) -> _Levels:
+    half = detail.clip(-limit, limit)
+    return _Levels(halve(quarter := halve(half)), quarter, half)
 
 
 def _overlay(new: np.ndarray, old: np.ndarray, aligned: np.ndarray, limit: float) -> np.ndarray:
@@ -96,8 +104,8 @@ class MotionEstimator:
         news, olds = _levels(_detail(now), limit), _levels(past_detail, limit)
         if self._surface is None:
             expected = np.zeros((2, 6), np.float32)
-            shift, response = cv2.phaseCorrelate(news[1], olds[1])
-            if response * news[1].size ** 0.5 > PEAK_FROM:
+            shift, response = cv2.phaseCorrelate(news.quarter, olds.quarter)
+            if response * news.quarter.size**0.5 > PEAK_FROM:
                 expected[:, 0] = np.multiply(shift, 4)
         else:
             expected = self._surface * np.float32(pace)
@@ -107,13 +115,15 @@ class MotionEstimator:
             for _ in range(MOST_STEPS):
                 flow = self._on_cells(surface) + local
                 aligned = warp(old, flow)
-                if new is news[1]:
+                if new is news.quarter:
                     overlay = _overlay(new, old, aligned, limit)
                 terms = self._terms(new, aligned, flow, overlay)
                 step = self._surface_step(terms, surface - expected)
                 surface, (dx, dy) = surface + step, self._on_cells(step)
-                if new is not news[0]:  # the coarsest level has only four pixels in a cell
-                    terms[3:5] -= terms[0:2] * dx + terms[1:3] * dy
+                if new is not news.eighth:  # the coarsest level has only four pixels in a cell
+                    xx, xy, yy, xr, yr = terms  # the local part answers only for what the step leaves
+                    xr -= xx * dx + xy * dy
+                    yr -= xy * dx + yy * dy
                     local = kernels.relax(terms, local, expected_local, STIFFNESS, INERTIA, SWEEPS)
                 if median(np.hypot(dx, dy)) < SETTLED * CELL * len(dx) / len(new):
                     break
@@ -131,18 +141,19 @@ class MotionEstimator:
         return (surface @ self._basis).reshape(self._local.shape)
 
     def _terms(self, new: np.ndarray, aligned: np.ndarray, flow: np.ndarray, ignored: np.ndarray) -> np.ndarray:
-        """Each cell's normal equations for a step in working pixels, weighted by how well the cell matches."""
+        """Each cell's xx, xy, yy, xr and yr (see lucas_kanade_terms), weighted by how well the cell matches."""
         cell = len(new) // flow.shape[1]
         sigma = max(robust_sigma(new - aligned), LEAST_NOISE)
         sums = kernels.lucas_kanade_terms(new, aligned, cell, OUTLIER * sigma)
         inside = np.abs(self._centres + flow) < self._reach - EDGE
-        weights = np.where(inside[0] & inside[1] & ~ignored, cell / CELL / (sums[5] / cell**2 + 0.3 * sigma**2), 0)
-        terms = sums[:5] * weights
-        terms[:3] *= cell / CELL
+        variance = sums[-1] / cell**2 + 0.3 * sigma**2  # of the cell's residual, with a floor
+        terms = sums[:-1] * np.where(inside.all(axis=0) & ~ignored, cell / CELL / variance, 0)
+        terms[:3] *= cell / CELL  # these three have two gradients, each of which is scaled to working pixels
         return terms
 
     def _surface_step(self, terms: np.ndarray, from_expected: np.ndarray) -> np.ndarray:
-        texture = terms[0] + terms[2]
+        xx, _, yy, *_ = terms
+        texture = xx + yy
         most = MOST_VOTE * median(texture) + 1e-6
         votes = (terms * (most / (most + texture))).reshape(5, -1)
         xx, xy, yy = (votes[:3] @ self._products).reshape(3, 6, 6)

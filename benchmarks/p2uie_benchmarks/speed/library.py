@@ -1,4 +1,4 @@
-"""The Python interface: frame by frame, taking turns with CLAHE and any peers on the same frames."""
+"""The Python interface: frame by frame, alternating with CLAHE and any peers on the same frames."""
 
 from __future__ import annotations
 

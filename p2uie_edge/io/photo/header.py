@@ -13,6 +13,8 @@ from PIL.ExifTags import Base as Tag
 from p2uie_edge.io.photo import tags
 
 APPENDED = "appended"  # other pictures, a video, or their index
+# For each EXIF orientation, the axes to flip. From 5 on, the rows and columns are swapped first.
+MIRRORED_AXES = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
 RESOLUTION = "the print resolution"
 CREDENTIALS = "the content credentials, which sign the original pixels"
 _TAG_NAMES: dict[int, str] = {

@@ -18,7 +18,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Packed
 from p2uie_edge.io.photo import tags
-from p2uie_edge.io.photo.header import APPENDED, Block, Header
+from p2uie_edge.io.photo.header import APPENDED, MIRRORED_AXES, Block, Header
 from p2uie_edge.io.photo.picture import TO_RGB, Photo, Unsupported, premultiply, rescale, stated_bits, unpremultiply
 
 _MOST_SAMPLES = 8
@@ -27,7 +27,6 @@ _COLOUR_CHANNELS = {
     PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.PALETTE: 1, PHOTOMETRIC.RGB: 3,
     PHOTOMETRIC.YCBCR: 3,
 }  # fmt: skip
-_MIRRORED_AXES = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}  # by orientation
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 
@@ -118,7 +117,7 @@ def _samples(page: TiffPage, data: bytes, header: Header) -> np.ndarray:
         raise P2uieError("the file is cut off")
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression != tifffile.COMPRESSION.JPEG:
         # Only libtiff converts these, and it mirrors them as the orientation says.
-        return np.flip(imagecodecs.tiff_decode(data, asrgb=True)[..., :3], _MIRRORED_AXES.get(header.orientation, ()))
+        return np.flip(imagecodecs.tiff_decode(data, asrgb=True)[..., :3], MIRRORED_AXES.get(header.orientation, ()))
     planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
     samples = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, 2)
     return samples.astype(np.uint8) if samples.dtype == bool else samples

@@ -79,7 +79,8 @@ class Assembler:
                 if now - next(iter(self._early.values())).arrived < REORDERING:
                     return
                 self._next = min(self._early, key=self._ahead)
-                self._payloads += [None] * bool(self._payloads)
+                if self._payloads:
+                    self._payloads.append(None)
             packet = self._early.pop(self._next)
             self._next = (self._next + 1) & 0xFFFF
             if packet.timestamp != self._timestamp:  # the marked packet was lost, or the sender marks none

@@ -20,11 +20,11 @@ from torch import Tensor
 from p2uie_edge.atomic import atomic
 from p2uie_edge.bit_depth import BitDepth
 from p2uie_edge.frames import shrink
+from p2uie_edge.io.photo.header import MIRRORED_AXES
 from p2uie_edge.io.photo.reader import read_photo
 from p2uie_training.data.tensors import flags
 
 CACHE_BYTES = 3 << 29  # of decoded photos, for each set
-_FLIPS = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}  # EXIF orientation: axes to flip after transposing
 log = logging.getLogger(__name__)
 
 
@@ -35,7 +35,9 @@ def read_rgb(path: Path) -> np.ndarray:
         log.warning("%s: %s", path, photo.damage)
     pixels, orientation = BitDepth().expand(photo.frame).pixels, photo.header.orientation
     pixels = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
-    pixels = np.flip(pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels, _FLIPS.get(orientation, ()))
+    pixels = np.flip(
+        pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels, MIRRORED_AXES.get(orientation, ())
+    )
     return pixels if pixels.shape[2:] == (3,) else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
 
 
