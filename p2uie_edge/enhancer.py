@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -19,10 +19,10 @@ from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Frame, Packed, Yuv
 from p2uie_edge.models.corrector import Corrector
 from p2uie_edge.models.resolve import resolve
-from p2uie_edge.temporal.scene import Scene
-from p2uie_edge.temporal.snow import without_snow
-from p2uie_edge.temporal.tracking import tracking_picture
 from p2uie_edge.threads import Bands, cores
+
+if TYPE_CHECKING:  # loaded on first use, since start-up is most of a single photo's time
+    from p2uie_edge.temporal.scene import Scene
 
 APPLY_THREADS = 4  # by default; with more, memory bandwidth is the limit
 AnyFrame = TypeVar("AnyFrame", np.ndarray, Packed, Yuv)
@@ -34,6 +34,12 @@ def as_frame(frame: np.ndarray | Frame) -> Frame:
 
 def _like(frame: AnyFrame, result: Frame) -> AnyFrame:
     return result.pixels if isinstance(frame, np.ndarray) else result  # type: ignore[union-attr, return-value]
+
+
+def _new_scene(bands: Bands) -> Scene:
+    from p2uie_edge.temporal.scene import Scene
+
+    return Scene(bands)
 
 
 class Enhancer:
@@ -88,7 +94,7 @@ class Enhancer:
         self.purpose, self.render, self._closed = purpose, render, False
         self._clock = FrameClock()
         self._bands = Bands(threads or min(cores(), APPLY_THREADS))
-        self._scenes: dict[int, Scene] = defaultdict(partial(Scene, self._bands))  # by eye
+        self._scenes: dict[int, Scene] = defaultdict(partial(_new_scene, self._bands))  # by eye
         self._corrector: Corrector | None = None
         if purpose == "tracking":
             if (os.fspath(model), backend, render, size, every) != ("lite", "auto", "guided", None, None):
@@ -134,6 +140,8 @@ class Enhancer:
         """The next frame without its marine snow, if `desnow` is on; otherwise `frame` itself."""
         if not (self.desnow and self.strength):
             return frame
+        from p2uie_edge.temporal.snow import without_snow
+
         return _like(frame, without_snow(self.full_range(frame), self._scenes[eye], timestamp))
 
     def estimate(self, frame: np.ndarray | Frame, timestamp: float | None = None) -> Correction:
@@ -148,7 +156,7 @@ class Enhancer:
         """Enhances a photo by itself, and leaves the sequence as it was. Any thread may call this."""
         source = self.full_range(frame, BitDepth(self._bits))
         if self.purpose == "tracking":
-            return self._track(frame, source, Scene(self._bands), None)
+            return self._track(frame, source, _new_scene(self._bands), None)
         if self.render == "direct":
             return self._render(frame, source)
         return self._render(frame, source, self._require_corrector().estimate_still(source))
@@ -185,6 +193,8 @@ class Enhancer:
             raise P2uieError("this Enhancer is closed: make a new one")
 
     def _track(self, frame: AnyFrame, source: Frame, scene: Scene, timestamp: float | None) -> AnyFrame:
+        from p2uie_edge.temporal.tracking import tracking_picture
+
         plane = tracking_picture(source.luma(), scene, timestamp, self.strength)
         if not self.strength:  # the bits are not shifted either
             source = as_frame(frame)

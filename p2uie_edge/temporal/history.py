@@ -80,7 +80,7 @@ class History:
         past_half = halve(past)
         change = now.half - past_half
         light, noise, unexplained = self._split(change)
-        if flow.correlation < CUT and median(noise) > 2 * median(spatial_noise(now.half)) + LEAST_NOISE:
+        if flow.correlation < CUT and median(noise) > 2 * (median(spatial_noise(now.half)) + LEAST_NOISE):
             return self._restart(now)
         surprises, steepness = kernels.surprise(
             change, past_half, widen(light, change), widen(noise, change), MISALIGNMENT
