@@ -62,10 +62,15 @@ class History:
 
     def __init__(self, first: Pyramid, size: tuple[int, int]) -> None:
         self.size, self._motion = size, MotionEstimator(first.full.shape, size)
+        # Full-size arrays are reused, since the page faults of new ones cost a fifth of the time.
+        self.image, self.spare = Pyramid.of(first.full.copy()), np.empty_like(first.full)
         self._restart(first)
 
     def _restart(self, now: Pyramid) -> None:
-        self.image = self._reference = now  # the reference is what the next frame is aligned with
+        self.image.full[:] = now.full
+        self.image = self._reference = now._replace(
+            full=self.image.full
+        )  # the next frame is aligned with the reference
         self.count = np.ones_like(now.half)  # how many frames each pixel is the average of
         self.specks = np.zeros_like(now.half)  # from 0 to 1: what was left out of the last frame
         self.noise = np.maximum(spatial_noise(now.half), LEAST_NOISE)  # of one frame at half size, for each cell
@@ -76,7 +81,7 @@ class History:
     def update(self, now: Pyramid, interval: float) -> None:
         """Adds a frame that came `interval` seconds after the last."""
         flow = self._motion.estimate(now, self._reference, interval)
-        past = warp(self.image.full, flow.cells)
+        past = warp(self.image.full, flow.cells, out=self.spare)
         past_half = halve(past)
         change = now.half - past_half
         light, noise, unexplained = self._split(change)
@@ -99,6 +104,7 @@ class History:
             self.count, surprises, dilate(surprises), dilate(steepness), trust, tuple(map(np.float32, limits))
         )
         kernels.blend(past, now.full, widen(light, past), shares)
+        self.spare = self.image.full
         self.image = self._reference = Pyramid.of(past)
         self._note_travel(flow)
         if flow.correlation < CUT:  # open water, or a faint scene that has been averaged along the wrong motion

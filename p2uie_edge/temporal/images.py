@@ -24,9 +24,9 @@ def _reach(sigma: float) -> int:
     return round(2.1 * sigma)
 
 
-def blur(image: np.ndarray, sigma: float) -> np.ndarray:
+def blur(image: np.ndarray, sigma: float, out: np.ndarray | None = None) -> np.ndarray:
     # GaussianBlur makes its kernel anew at each call, which takes longer than blurring a map of cells.
-    return cv2.sepFilter2D(image, -1, _gaussian(sigma), _gaussian(sigma), borderType=cv2.BORDER_REPLICATE)
+    return cv2.sepFilter2D(image, -1, _gaussian(sigma), _gaussian(sigma), out, borderType=cv2.BORDER_REPLICATE)
 
 
 def enlarge(image: np.ndarray, like: np.ndarray) -> np.ndarray:

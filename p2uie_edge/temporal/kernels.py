@@ -55,10 +55,10 @@ def _run_from(shifts: ndarray, start: int, limit: int) -> tuple[int, int]:
 
 
 @kernel
-def warp(image: ndarray, wide_dx: ndarray, wide_dy: ndarray, repeat_edges: bool) -> ndarray:
+def warp(image: ndarray, out: ndarray, wide_dx: ndarray, wide_dy: ndarray, repeat_edges: bool) -> None:
     """`image` sampled at (x + dx, y + dy), down and then across. Beyond its edges it repeats them, or is zero."""
     height, width = image.shape
-    out, shifts = np.empty_like(image), np.empty(width, np.float32)
+    shifts = np.empty(width, np.float32)
     margin = width + 2
     padded = np.zeros(width + 2 * margin + 1, np.float32)
     for y in range(height):
@@ -86,7 +86,6 @@ def warp(image: ndarray, wide_dx: ndarray, wide_dy: ndarray, repeat_edges: bool)
                 fraction = min(max(part[x] - float32(whole), -ONE), TWO)
                 new[x] = _catmull_rom(old[x], old[x + 1], old[x + 2], old[x + 3], fraction)
             start = end
-    return out
 
 
 @kernel
@@ -262,14 +261,13 @@ def reduce(plane: ndarray, out: ndarray, phases: tuple[float, ...], scale: float
 
 @kernel
 def tone(
-    history: ndarray, now: ndarray, wide_light: ndarray, wide_gain: ndarray, wide_fine: ndarray, middle: float
-) -> tuple[ndarray, ndarray]:
-    """The slope and offset that turn the frame's own pixels into the tracking picture, at the working size.
+    levels: ndarray, now: ndarray, wide_light: ndarray, wide_gain: ndarray, wide_fine: ndarray, middle: float
+) -> None:
+    """Turns the history's `levels` into offsets, and the shrunken frame `now` into slopes, both in place.
 
-    The picture is `middle + gain * (history - light + fine * (frame - now))`, where `now` is the shrunken frame.
+    With them, `compose` gives `middle + gain * (levels - light + fine * (frame - now))`.
     """
-    height, width = history.shape
-    slopes, offsets = np.empty_like(history), np.empty_like(history)
+    height, width = levels.shape
     light, gain, fine = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
     grey = float32(middle)
     for y in range(height):
@@ -277,10 +275,9 @@ def tone(
         _interpolate_row(wide_gain, y, height, gain)
         _interpolate_row(wide_fine, y, height, fine)
         for x in range(width):
-            slopes[y, x] = gain[x] * fine[x]
+            levels[y, x] = grey + gain[x] * (levels[y, x] - light[x] - fine[x] * now[y, x])
         for x in range(width):
-            offsets[y, x] = grey + gain[x] * (history[y, x] - light[x] - fine[x] * now[y, x])
-    return slopes, offsets
+            now[y, x] = gain[x] * fine[x]
 
 
 @inline

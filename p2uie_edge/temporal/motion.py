@@ -38,6 +38,7 @@ OVERLAY = 0.25  # of the detail's limit: the least mismatch that marks a cell as
 MOST_STEPS = 3  # on one level of the pyramid
 SETTLED = 0.12  # of a level's pixel: after a smaller step, the level is done
 PEAK_FROM = 14.0  # standard deviations of a phase correlation. A lower peak is noise's.
+STEADY = 2.0  # pixels, summed over the weights of the surface
 SWEEPS = 8
 EDGE = 6  # pixels. A cell whose source is nearer than this to the image's edge has no say.
 
@@ -48,10 +49,12 @@ class Flow(NamedTuple):
     overlay: np.ndarray  # (rows, columns) bool: cells that hold burnt-in text, or a part of the vehicle
 
 
-def warp(image: np.ndarray, flow: np.ndarray, repeat_edges: bool = True) -> np.ndarray:
+def warp(image: np.ndarray, flow: np.ndarray, repeat_edges: bool = True, out: np.ndarray | None = None) -> np.ndarray:
     """Moves an image of the past, from any level of the pyramid, to the present."""
     dx, dy = flow * np.float32(len(image) / (CELL * flow.shape[1]))
-    return kernels.warp(image, widen(dx, image), widen(dy, image), repeat_edges)
+    out = np.empty_like(image) if out is None else out
+    kernels.warp(image, out, widen(dx, image), widen(dy, image), repeat_edges)
+    return out
 
 
 def _detail(image: Pyramid) -> np.ndarray:
@@ -89,11 +92,12 @@ class MotionEstimator:
         self._centres = (np.indices((rows, columns), np.float32)[::-1] + 0.5) * CELL - self._reach
         self._surface: np.ndarray | None = None  # (2, 6): the weights of the basis, across and down
         self._local = np.zeros((2, rows, columns), np.float32)
+        self._steady = False  # the last frame moved nearly as expected
         self._period, self._frames = 0.0, 1  # the usual interval, and how many of them the last one spanned
 
     def reset(self) -> None:
         """The last frame's motion says nothing about the next."""
-        self._surface = None
+        self._surface, self._steady = None, False
         self._local = np.zeros_like(self._local)
 
     def estimate(self, now: Pyramid, past: Pyramid, interval: float) -> Flow:
@@ -112,6 +116,8 @@ class MotionEstimator:
         surface, local = expected, self._local * np.float32(PERSISTENCE * pace)
         expected_local, overlay = local, np.zeros(local.shape[1:], bool)
         for new, old in zip(news, olds, strict=True):
+            if new is news.eighth and self._steady and pace == 1:  # it is there to find large changes of motion
+                continue
             for _ in range(MOST_STEPS):
                 flow = self._on_cells(surface) + local
                 aligned = warp(old, flow)
@@ -128,8 +134,11 @@ class MotionEstimator:
                 if median(np.hypot(dx, dy)) < SETTLED * CELL * len(dx) / len(new):
                     break
         self._surface, self._local = surface, local
-        energies = cv2.norm(new) * cv2.norm(aligned) + 1e-6
-        return Flow(self._on_cells(surface) + local, float(np.einsum("ij,ij", new, aligned)) / energies, overlay)
+        self._steady = np.abs(surface - expected).sum() < STEADY
+        energies = cv2.norm(new[::2]) * cv2.norm(aligned[::2]) + 1e-6
+        return Flow(
+            self._on_cells(surface) + local, float(np.einsum("ij,ij", new[::2], aligned[::2])) / energies, overlay
+        )
 
     def _pace(self, interval: float) -> float:
         """How much more motion to expect than last time. It counts whole frames, as stamps taken on arrival jitter."""
@@ -143,7 +152,8 @@ class MotionEstimator:
     def _terms(self, new: np.ndarray, aligned: np.ndarray, flow: np.ndarray, ignored: np.ndarray) -> np.ndarray:
         """Each cell's xx, xy, yy, xr and yr (see lucas_kanade_terms), weighted by how well the cell matches."""
         cell = len(new) // flow.shape[1]
-        sigma = max(robust_sigma(new - aligned), LEAST_NOISE)
+        step = 1 + len(new) // 24  # a few rows are enough
+        sigma = max(robust_sigma(new[::step] - aligned[::step]), LEAST_NOISE)
         sums = kernels.lucas_kanade_terms(new, aligned, cell, OUTLIER * sigma)
         inside = np.abs(self._centres + flow) < self._reach - EDGE
         variance = sums[-1] / cell**2 + 0.3 * sigma**2  # of the cell's residual, with a floor

@@ -35,7 +35,8 @@ class Scene:
         # How far each of the frame's pixels lies from the centre of the working pixel that covers it.
         self.phases = tuple(np.float32((i + 0.5) / self.factor - 0.5) for i in range(self.factor))
         height, width = (math.ceil(side / self.factor) for side in plane.shape)
-        self.working = np.empty([max(3, math.ceil(side / CELL)) * CELL for side in (height, width)], np.float32)
+        if not follows:
+            self.working = np.empty([max(3, math.ceil(side / CELL)) * CELL for side in (height, width)], np.float32)
         reduce = partial(kernels.reduce, plane, self.working, self.phases, 255 / (luma.white - luma.black))
         self.bands.run(reduce, len(self.working), plane.size)
         if follows and interval and interval < LONGEST_INTERVAL:

@@ -37,7 +37,8 @@ def tracking_picture(luma: Luma, scene: Scene, timestamp: float | None, strength
     scene.add(luma, timestamp)
     history, plane = scene.history.image.full, luma.plane
     maps = (widen(layer, history) for layer in (*light_and_gain(scene.history), _fine_share(scene, luma)))
-    slopes, offsets = kernels.tone(blur(history, SMOOTHING / scene.factor), scene.working, *maps, MIDDLE)
+    slopes, offsets = scene.working, blur(history, SMOOTHING / scene.factor, out=scene.history.spare)
+    kernels.tone(offsets, slopes, *maps, MIDDLE)
     out, levels = np.empty(plane.shape, plane.dtype), tuple(map(np.float32, (luma.black, luma.white, strength)))
     scene.bands.run(partial(kernels.compose, plane, out, slopes, offsets, scene.phases, levels), len(out), out.size)
     return out
