@@ -1,7 +1,7 @@
 """Playing videos and bags as a live source."""
 
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import islice
 
 import cv2
@@ -13,6 +13,7 @@ from stream_helpers import until
 from test_bags_video import RAW, blueos, packets_of, played
 
 from p2uie_edge import P2uieError
+from p2uie_edge.io.bags.bag import Bag
 from p2uie_edge.io.playback import Playback
 from p2uie_edge.io.video.pixels import as_bgr
 
@@ -134,3 +135,14 @@ def test_a_seek_between_key_frames_shows_a_whole_picture(tmp_path, format, conta
             playback.seek(index / 30)
             assert difference(as_bgr(next(frames).frame), expected[index]).mean() < 3
         assert not playback.damage
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_bags_index_spares_reading_from_the_start(tmp_path, kind):
+    with closing(Bag(record(tmp_path / "bag", kind, frames=range(90)))) as bag:
+        every = [message.time for message in bag.messages("/cam/image_raw")]
+        later = [message.time for message in bag.messages("/cam/image_raw", since=every[70])]
+        assert 20 <= len(later) < 50
+        assert later == every[-len(later) :]
+        assert max(message.time for message in bag.messages(None, 2**63 - 1)) == every[-1] + 1
+        assert not bag.damage

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from p2uie_edge.io.bags import Message
     from p2uie_edge.io.bags.camera_topic import CameraFrame
 
+END_OF_TIME = 2**63 - 1  # nanoseconds
+LOOK_BACK = 1.0  # seconds before a position, within which a bag's camera usually has a message
 RATE_SAMPLE = 16  # messages from which a bag's frame rate is judged
 
 
@@ -103,26 +105,36 @@ class SeekableBag:
     def _position(self, message: Message) -> float:
         return (message.time - self._start) * 1e-9
 
-    def _messages(self) -> Iterator[Message]:
+    def _messages(self, topic: str | None, since: int) -> Iterator[Message]:
         from p2uie_edge.io.bags.bag import Bag
 
         with closing(Bag(self._path)) as bag:
-            for message in bag.messages(self._topic):
+            for message in bag.messages(topic, since):
                 if self._stopped.is_set():
                     return
                 yield message
             self.damage = bag.damage or self.damage
 
     def _find_duration(self) -> None:
+        """It looks ever further back from the bag's end for the camera's last message."""
         with suppress(P2uieError, OSError):  # playing it reports these
-            for message in self._messages():
-                self.duration = max(self.duration, self._position(message))
+            end = 0
+            for message in self._messages(None, END_OF_TIME):  # with no index, this reads it all
+                end = max(end, message.time)
+                if message.topic.name == self._topic:
+                    self.duration = max(self.duration, self._position(message))
+            since, back = end, round(1e9 * LOOK_BACK)
+            while self._start + 1e9 * self.duration < since - 1e9 / self.rate:  # a later frame may have been skipped
+                since, back = max(end - back, 0), 8 * back
+                for message in self._messages(self._topic, since):
+                    self.duration = max(self.duration, self._position(message))
 
     def read(self, start: float) -> Generator[Placed, None, None]:
         """From the last message before `start`. Video gives frames only from its next key frame."""
         from p2uie_edge.io.bags.camera_topic import CameraTopic
 
-        messages, first = self._messages(), list["Message"]()
+        since = max(self._start + round(1e9 * (start - LOOK_BACK)), 0) if start else 0
+        messages, first = self._messages(self._topic, since), list["Message"]()
         for message in messages if start else ():
             if self._position(message) > start:
                 first.append(message)

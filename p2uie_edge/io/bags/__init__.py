@@ -48,6 +48,8 @@ class Storage(Protocol):
     damage: str  # known once `messages` has ended
     left_out: set[str]  # what the file holds and its rewritten copy does not; known once that is written
 
-    def messages(self) -> Iterator[Message]: ...
+    def messages(self, since: int = 0) -> Iterator[Message]:
+        """Where there is an index, it skips most of those recorded before `since`, but never the file's last."""
+
     def writer(self, path: Path) -> Writer: ...
     def close(self) -> None: ...

@@ -106,11 +106,11 @@ class Bag:
                 self._damage[file] = DAMAGED
         return copy
 
-    def messages_in(self, file: Path) -> Iterator[Message]:
+    def messages_in(self, file: Path, since: int = 0) -> Iterator[Message]:
         """Those of the file that is open."""
         storage, self._bad_messages[file] = self._open[file], 0
         all_compressed = str(self.metadata.get("compression_mode")).lower() == "message"
-        for message in storage.messages():
+        for message in storage.messages(since):
             # CDR starts with a zero, so its compression can be seen even if metadata.yaml was never written.
             if all_compressed or (message.topic.serialization == "cdr" and message.data[:4] == zstandard.FRAME_HEADER):
                 try:
@@ -122,9 +122,10 @@ class Bag:
         if storage.damage:
             self._damage.setdefault(file, storage.damage)
 
-    def messages(self, topic: str) -> Iterator[Message]:
+    def messages(self, topic: str | None, since: int = 0) -> Iterator[Message]:
+        """Of one topic, or of all. Where there is an index, it skips most of those recorded before `since`."""
         for file, _ in self.storages():
-            yield from (message for message in self.messages_in(file) if message.topic.name == topic)
+            yield from (message for message in self.messages_in(file, since) if topic in (None, message.topic.name))
 
     def close(self) -> None:
         self._open.clear()

@@ -63,7 +63,7 @@ class ChunkedFile:
         self._file, self.size = path.open("rb"), path.stat().st_size
         self.damage = ""
         self.left_out: set[str] = set()
-        self._chunk_offsets: list[int] = []  # from the index
+        self._chunk_offsets: dict[int, int] = {}  # from the index, each with the time of its last message
 
     def _span(self, start: int, end: int) -> Span:
         return Span(self._read, start, end)
@@ -75,6 +75,14 @@ class ChunkedFile:
     def _parse(self, span: Span) -> Iterator[Any]:
         """The records in `span`. It may raise whatever bad bytes lead to."""
         raise NotImplementedError
+
+    def _offset_of(self, since: int, start: int) -> int:
+        """Of the first chunk that reaches the time `since`, or else of the last. `start` is where the records begin."""
+        if not since or not self._chunk_offsets:
+            return start
+        since = min(since, max(self._chunk_offsets.values()))
+        offset = min(offset for offset, end in self._chunk_offsets.items() if end >= since)
+        return offset if start < offset < self.size else start
 
     def _records(self, start: int) -> Iterator[Any]:
         resume = sorted(offset for offset in self._chunk_offsets if start < offset < self.size)

@@ -66,7 +66,7 @@ class McapStorage(ChunkedFile):
             summary = SeekingReader(self._file, record_size_limit=self.size).get_summary()
         self._topics: dict[int, Topic] = {}
         if summary:
-            self._chunk_offsets = [chunk.chunk_start_offset for chunk in summary.chunk_indexes]
+            self._chunk_offsets = {chunk.chunk_start_offset: chunk.message_end_time for chunk in summary.chunk_indexes}
             if all(channel.schema_id in (0, *summary.schemas) for channel in summary.channels.values()):
                 self._topics = _topics([*summary.schemas.values(), *summary.channels.values()])
         self._topics = self._topics or _topics(self._records(len(MAGIC)))
@@ -118,10 +118,10 @@ class McapStorage(ChunkedFile):
         self._compression = compression
         yield from self._parse(Span.of(data))
 
-    def messages(self) -> Iterator[Message]:
+    def messages(self, since: int = 0) -> Iterator[Message]:
         self._extras.clear()
         finished = False
-        for record in self._records(len(MAGIC)):
+        for record in self._records(self._offset_of(since, len(MAGIC))):
             if isinstance(record, records.Message):
                 if topic := self._topics.get(record.channel_id):
                     yield Message(topic, record.log_time, record.data, record)

@@ -29,6 +29,10 @@ class Record(NamedTuple):
     def number(self, name: str) -> int:
         return int.from_bytes(self.header.get(name, b""), "little")
 
+    def time(self, name: str) -> int:
+        nanoseconds, seconds = divmod(self.number(name), 2**32)
+        return seconds * 10**9 + nanoseconds
+
 
 def _parse_fields(data: bytes | memoryview) -> Fields:
     span, fields = Span.of(data), {}
@@ -56,7 +60,7 @@ class Ros1Storage(ChunkedFile):
         position = first.number("index_pos")
         index = list(self._records(position)) if 0 < position < self.size else []
         chunks = [record for record in index if record.header["op"] == _CHUNK_INFO]
-        self._chunk_offsets = [chunk.number("chunk_pos") for chunk in chunks]
+        self._chunk_offsets = {chunk.number("chunk_pos"): chunk.time("end_time") for chunk in chunks}
         self._topics = self._connections(iter(index))
         self._indexed = bool(index) and len(index) == first.number("conn_count") + first.number("chunk_count")
         if self._indexed:
@@ -95,14 +99,13 @@ class Ros1Storage(ChunkedFile):
         self._compression = compression
         yield from self._parse(Span.of(data))
 
-    def messages(self) -> Iterator[Message]:
-        for record in self._records(len(MAGIC)):
+    def messages(self, since: int = 0) -> Iterator[Message]:
+        for record in self._records(self._offset_of(since, len(MAGIC))):
             if record.header["op"] != _MESSAGE:
                 continue
             topic, time = self._topics.get(record.number("conn")), record.header.get("time", b"")
             if topic and len(time) == 8:
-                seconds, nanoseconds = struct.unpack("<II", time)
-                yield Message(topic, seconds * 10**9 + nanoseconds, record.data)
+                yield Message(topic, record.time("time"), record.data)
             else:
                 self.damage = self.damage or DAMAGED
         if not self._indexed:

@@ -6,7 +6,7 @@ import errno
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +47,15 @@ class SqliteStorage:
         if not replay and pages * self._db.execute("PRAGMA page_size").fetchone()[0] > path.stat().st_size:
             self.damage = CUT_OFF
 
-    def messages(self) -> Iterator[Message]:
+    def _row_at(self, since: int) -> int:
+        first = "SELECT id FROM messages WHERE timestamp >= ? ORDER BY timestamp LIMIT 1"
+        with suppress(sqlite3.DatabaseError):
+            return self._db.execute(f"SELECT coalesce(({first}), max(id), 0) FROM messages", (since,)).fetchone()[0]
+        return 0
+
+    def messages(self, since: int = 0) -> Iterator[Message]:
         topics = {topic.key: topic for topic in self.topics}
-        last = gap = 0
+        last, gap = self._row_at(since) if since else 0, 0
         while gap < LONGEST_GAP:
             try:  # Row by row: a cursor reads ahead, and cannot go on after a damaged page.
                 row = self._db.execute("SELECT * FROM messages WHERE id >= ? ORDER BY id LIMIT 1", (last,)).fetchone()
