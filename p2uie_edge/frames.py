@@ -161,16 +161,22 @@ class Packed:
         return Packed(pixels, self.rgb, bits=self.bits, mask=self.mask)
 
 
+class YuvCoding(NamedTuple):
+    encode: np.ndarray  # the matrix from RGB to YUV codes
+    decode: np.ndarray
+    black: np.ndarray  # its codes
+
+
 @cache
-def _coding(red: float, blue: float, bits: int, full_range: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The matrices from RGB to YUV codes and back, and the codes of black (ITU-T H.273)."""
+def yuv_coding(red: float, blue: float, bits: int, full_range: bool) -> YuvCoding:
+    """By ITU-T H.273."""
     luma = np.array([red, 1 - red - blue, blue])
     unit = np.array([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
     step = 2 ** (bits - 8)
     spans = np.full(3, 2**bits - 1) if full_range else np.array([219, 224, 224]) * step
     encode = spans[:, None] * unit
     black = np.array([0 if full_range else 16, 128, 128]) * step
-    return _float32(encode), _float32(np.linalg.inv(encode)), _float32(black)
+    return YuvCoding(_float32(encode), _float32(np.linalg.inv(encode)), _float32(black))
 
 
 @dataclass(frozen=True)
@@ -192,12 +198,12 @@ class Yuv:
         return [plane[:, : self.width * len(plane) // len(self.planes[0])] for plane in self.planes]
 
     def thumbnail(self, width: int, height: int) -> np.ndarray:
-        _, decode, black = _coding(*self.weights, self.bits, self.full_range)
+        _, decode, black = yuv_coding(*self.weights, self.bits, self.full_range)
         codes = cv2.merge([shrink(plane, width, height) for plane in self.visible()]).astype(np.float32)
         return cv2.transform(codes, np.column_stack([decode, -decode @ black])).clip(0, 1)
 
     def luma(self) -> Luma:
-        encode, _, black = _coding(*self.weights, self.bits, self.full_range)
+        encode, _, black = yuv_coding(*self.weights, self.bits, self.full_range)
         return Luma(_frozen(self.visible()[0]), int(black[0]), round(black[0] + encode[0].sum()))
 
     def in_grey(self, plane: np.ndarray) -> Yuv:
@@ -205,7 +211,7 @@ class Yuv:
         return replace(self, planes=(plane, neutral, neutral))
 
     def corrected(self, correction: Correction, strength: float, bands: Bands) -> Yuv:
-        encode, decode, black = _coding(*self.weights, self.bits, self.full_range)
+        encode, decode, black = yuv_coding(*self.weights, self.bits, self.full_range)
         out = tuple(np.empty(plane.shape, plane.dtype) for plane in self.planes)
         width, height = self.size
         field_step = 2 if self.interlaced and height % 4 == 0 else 1
@@ -217,7 +223,7 @@ class Yuv:
         return replace(self, planes=out)
 
     def replaced(self, picture: np.ndarray, strength: float) -> Yuv:
-        encode, _, black = _coding(*self.weights, self.bits, self.full_range)
+        encode, _, black = yuv_coding(*self.weights, self.bits, self.full_range)
         pairs = zip(self.visible(), cv2.split(picture @ encode.T + black), strict=True)
         return replace(self, planes=tuple(_blend(old, new, strength, 2**self.bits - 1) for old, new in pairs))
 

@@ -103,7 +103,7 @@ def test_latency_and_loss_are_counted_after_the_warm_up(monkeypatch):
         if index >= 30 and index % 3:
             arrived[index] = sent[-1] + (10 if index < 45 else 20)
 
-    latencies, figures = latency._measure_latency(send, arrived, 1, os.getpid())
+    latencies, figures = latency.measure_latency(send, arrived, 1, os.getpid())
     assert (len(latencies), figures["hz"], figures["lost"]) == (20, 20, 10)
     assert [figures["first_half_p50_ms"], figures["second_half_p50_ms"]] == pytest.approx([10_000, 20_000], abs=500)
     assert sent[60] - sent[0] > 1.5  # paced as a camera, not all at once

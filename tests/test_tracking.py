@@ -66,7 +66,6 @@ def test_it_gives_more_true_matches_than_raw_and_clahe(tmp_path, seed, water, h2
     frames = compressed(film(views, seed, **water), tmp_path, 20) if h264 else film(views, seed, **water)
     clahe = [cv2.createCLAHE(3.0, (8, 8)).apply(frame) for frame in frames]
     ours, others = true_matches(tracked(frames), views), [true_matches(clip, views) for clip in (frames, clahe)]
-    print(ours, others)
     assert ours > max(90, gain * max(others))
 
 
@@ -109,7 +108,6 @@ def test_light_and_contrast_are_the_same_everywhere():
     frames = film(cruise(20), contrast=10, noise=1)
     assert min(spreads(frames[-1])) > 1.25
     light, contrast = spreads(tracked(frames)[-1])
-    print(light, contrast)
     assert light < 1.08
     assert contrast < 1.2
 
@@ -151,7 +149,6 @@ def test_corners_stay_where_they_are_with_no_lag(move, contrast, scale):
             for out, raw, homography in list(zip(tracked(frames), frames, views, strict=True))[1::2]
         ]
     )
-    print(np.linalg.norm(shifts, axis=2).mean(axis=1).max(), np.linalg.norm(shifts.mean(axis=1), axis=1).max())
     assert np.linalg.norm(shifts, axis=2).mean(axis=1).max() < 0.15
     assert np.linalg.norm(shifts.mean(axis=1), axis=1).max() < 0.08  # a lag would move them all the same way
 
@@ -177,7 +174,6 @@ def test_stereo_disparities_are_the_raw_frames(move):
     rng, scene = np.random.default_rng(0), 110 + 12 * sea_bed(4)
     raw = [[exposed(seen(scene, homography), rng, 1) for homography in eye] for eye in (lefts, rights)]
     before, after = (followed(left[-1], right[-1], GRID) for left, right in (raw, map(tracked, raw)))
-    print(np.abs(after - before)[:, 0].mean())
     assert np.abs(after - before)[:, 0].mean() < 0.15
 
 
@@ -199,10 +195,8 @@ def assert_nothing_is_invented(frames):
     out = tracked(frames)
     for threshold in 7, 20:
         before, after = ([corners(frame, threshold) for frame in clip] for clip in (frames, out))
-        print(threshold, before[0], after[0], sum(before), sum(after))
         assert after[0] <= before[0]
         assert sum(after) <= sum(before)
-    print(lasting_tracks(out[-10:]), lasting_tracks(frames[-10:]))
     assert lasting_tracks(out[-10:]) <= lasting_tracks(frames[-10:])
 
 
@@ -231,7 +225,6 @@ def test_a_faint_sea_bed_is_picked_up_after_open_water(seed):
     views = cruise(36)
     descent, bottom = film([view()] * 40, seed, contrast=0), film(views, seed, contrast=2)
     clahe = [cv2.createCLAHE(3.0, (8, 8)).apply(frame) for frame in bottom]
-    print(true_matches(tracked(descent + bottom)[40:], views), true_matches(clahe, views))
     assert true_matches(tracked(descent + bottom)[40:], views) > max(120, 4 * true_matches(clahe, views))
 
 
@@ -273,7 +266,6 @@ def test_burnt_in_telemetry_does_not_drag_the_scene(outlined):
     points = GRID[(GRID[:, 1] > 70) & (GRID[:, 1] < HEIGHT - 50)]
     pictures = (evened(tracked(clip)[-1]) for clip in (plain, marked))
     shifts = np.linalg.norm(followed(*pictures, points, levels=0) - points, axis=1)
-    print(shifts.mean(), shifts.max())
     assert shifts.mean() < 0.1
     assert shifts.max() < 0.5
 
@@ -295,7 +287,6 @@ def test_markers_are_found_as_often_as_in_raw_frames(side, contrast, noise, spee
     settings.minMarkerDistanceRate = 0.02  # or the plate's outline takes the marker's place
     detector = cv2.aruco.ArucoDetector(markers, settings)
     raw, ours = (sum(7 in np.ravel(detector.detectMarkers(f)[1]) for f in clip) for clip in (frames, tracked(frames)))
-    print(raw, ours)
     assert ours >= raw > 20
 
 
@@ -314,7 +305,6 @@ def test_where_the_past_is_no_help_it_leaves_no_smear(event, water):
         frames[15:] = [exposed(frame * lighting, rng, 0.5) for frame in frames[15:]]
     for out, frame, homography in list(zip(tracked(frames), frames, views, strict=True))[15:]:
         truth = seen(sea_bed(0), homography)
-        print(likeness(out, truth), likeness(alone(frame), truth))
         assert likeness(out, truth) > likeness(alone(frame), truth) - 0.02
 
 

@@ -81,7 +81,7 @@ def main(
     if purpose not in PURPOSES:
         raise P2uieError(f"--purpose is viewing or tracking, not {purpose!r}")
     outputs = outputs or []
-    _check_addresses(inputs, outputs)
+    check_addresses(inputs, outputs)
     if any(map(is_live, inputs)):
         from p2uie_edge.cli.live import run_live
 
@@ -137,7 +137,7 @@ def _is_address(name: str) -> bool:
     return is_live(name) or (bool(re.match(r"\W*[\w+.-]+:(//|.*@)", name)) and not os.path.lexists(name))
 
 
-def _check_addresses(inputs: list[str], outputs: list[str]) -> None:
+def check_addresses(inputs: list[str], outputs: list[str]) -> None:
     """Keeps an address from being taken for a file's name, which would put its password on the disk."""
     for name in inputs:
         if _is_address(name) and not is_live(name):

@@ -62,7 +62,7 @@ def main(
     """See, tune, relay and record a live camera, a video or a bag, in a browser."""
     import asyncio
 
-    from p2uie_edge.cli.enhance import _check_addresses
+    from p2uie_edge.cli.enhance import check_addresses
     from p2uie_edge.cli.live import open_outputs, open_source, parse_bitrate
     from p2uie_edge.failsafe import FailsafeEnhancer
     from p2uie_edge.io.playback import Playback
@@ -74,7 +74,7 @@ def main(
     from p2uie_edge.view.station import Arguments, Station
 
     settings, addresses = Settings(strength, brightness, saturation, desnow), output or []
-    _check_addresses([source] if source else [], [name for name in [*addresses, raw] if name and not is_live(name)])
+    check_addresses([source] if source else [], [name for name in [*addresses, raw] if name and not is_live(name)])
     if topic and is_live(source or ""):
         raise P2uieError("--topic is for bags")
 

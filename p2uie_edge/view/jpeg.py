@@ -8,15 +8,15 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from p2uie_edge.frames import Yuv, _coding
+from p2uie_edge.frames import Yuv, yuv_coding
 from p2uie_edge.io.video.pixels import BT601, LUMA_WEIGHTS
 
 
 @cache
 def _to_jfif(weights: tuple[float, float], bits: int, full_range: bool) -> np.ndarray:
     """The affine map from a frame's codes, scaled to 8 bits, to JPEG's: always BT.601 at full range."""
-    _, decode, black = _coding(*weights, bits, full_range)
-    encode, _, jfif_black = _coding(*LUMA_WEIGHTS[BT601], 8, True)
+    _, decode, black = yuv_coding(*weights, bits, full_range)
+    encode, _, jfif_black = yuv_coding(*LUMA_WEIGHTS[BT601], 8, True)
     matrix = encode @ decode
     return np.column_stack([matrix * 2 ** (bits - 8), jfif_black - matrix @ black])
 

@@ -46,8 +46,8 @@ def view(workload: Workload) -> Iterator[Row]:
     for size in workload.sizes:
         frames = _camera_frames(workload, size)
         rows = [_watched("view", subject, frames, workload, []) for subject in workload.subjects]
-        if latency._has_gstreamer():
-            yield from against(latency._relayed("GStreamer relay", frames, workload, latency._gstreamer), rows)
+        if latency.has_gstreamer():
+            yield from against(latency.time_relay("GStreamer relay", frames, workload, latency.gstreamer_command), rows)
         else:
             log.warning("The baseline is left out; `p2uie bench --interface stream` says what it needs.")
             yield from rows
@@ -108,7 +108,7 @@ def _clock_offset(page: Any) -> float:
 
 
 def _watched(interface: str, subject: Subject, frames: list[av.VideoFrame], workload: Workload, more: list[str]) -> Row:
-    source, size, arrived = latency._free_address(), (frames[0].width, frames[0].height), dict[int, float]()
+    source, size, arrived = latency.free_address(), (frames[0].width, frames[0].height), dict[int, float]()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "p2uie_edge", "view", source, "--port", str(port), "--no-browser"]
@@ -122,12 +122,12 @@ def _watched(interface: str, subject: Subject, frames: list[av.VideoFrame], work
 
     with (
         ThreadPoolExecutor(1) as pool,
-        latency._child(*command, *subject.options(), *more) as pid,
+        latency.child_process(*command, *subject.options(), *more) as pid,
         _page(f"http://127.0.0.1:{port}/", *size) as page,
         closing(Relay(source)) as camera,
     ):
         offset = _clock_offset(page)
-        measuring = pool.submit(latency._measure_latency, send, arrived, workload.seconds or 10, pid)
+        measuring = pool.submit(latency.measure_latency, send, arrived, workload.seconds or 10, pid)
         while not measuring.done():
             for number, drawn in page.evaluate("drawn.splice(0)"):
                 arrived.setdefault(number, drawn + offset)

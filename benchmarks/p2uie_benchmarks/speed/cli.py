@@ -13,7 +13,7 @@ from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.files import DEMO_CLIP
 
 SIZES = ["640x480", "1280x720", "1920x1080", "3840x2160"]
-QUICK = ["python", "network", "busy", "photo", "folder", "video", "bag"]
+QUICK = ["python", "network", "tracking", "busy", "photo", "folder", "video", "bag"]
 LIVE = {"stream": "1920x1080", "view": "1280x720", "station": "1280x720", "ros": "1920x1080"}  # with the default size
 LARGEST = 8192
 
@@ -39,7 +39,16 @@ def main(
     from p2uie_benchmarks.speed.workload import Subject, Workload
     from p2uie_edge.models.resolve import resolve
 
-    runs = library.python, table9.network, library.busy, latency.stream, latency.ros, canvas.view, canvas.station
+    runs = (
+        library.python,
+        library.tracking,
+        table9.network,
+        library.busy,
+        latency.stream,
+        latency.ros,
+        canvas.view,
+        canvas.station,
+    )
     file_runs = commands.photo, commands.folder, commands.video, commands.bag
     benchmarks = {run.__name__: run for run in (*runs, *file_runs)}
     if unknown := set(interface or ()) - set(benchmarks):

@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def _child(*command: str) -> Iterator[int]:
+def child_process(*command: str) -> Iterator[int]:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
         try:
             yield child.pid
@@ -64,7 +64,7 @@ def _resident_megabytes(pid: int) -> float:
     return sum(peak_megabytes(process, "VmRSS") or 0 for process in (str(pid), *children))
 
 
-def _measure_latency(
+def measure_latency(
     send: Callable[[int], None], arrived: dict[int, float], seconds: float, pid: int
 ) -> tuple[list[float], dict[str, Any]]:
     """Sends at 30 Hz, and returns the latencies after the warm-up."""
@@ -83,20 +83,20 @@ def _measure_latency(
     return latencies, more | {"first_host_mb": memory[0], "first_half_p50_ms": early, "second_half_p50_ms": late}
 
 
-def _free_address() -> str:
+def free_address() -> str:
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.bind(("127.0.0.1", 0))
         return f"rtp://127.0.0.1:{probe.getsockname()[1]}"
 
 
-def _has_gstreamer() -> bool:
+def has_gstreamer() -> bool:
     return bool(shutil.which("gst-inspect-1.0")) and not any(
         subprocess.run(["gst-inspect-1.0", "--exists", element]).returncode
         for element in ("rtph264depay", "avdec_h264", "x264enc")
     )
 
 
-def _gstreamer(source: str, output: str) -> list[str]:
+def gstreamer_command(source: str, output: str) -> list[str]:
     return ["gst-launch-1.0", "-q", *GSTREAMER.format(endpoint(source)[1], endpoint(output)[1]).split()]
 
 
@@ -108,21 +108,21 @@ def stream(workload: Workload) -> Iterator[Row]:
     for size in workload.sizes:
         frames = [planar(av.VideoFrame.from_ndarray(frame, "bgr24")) for frame in workload.frames(size)]
         rows = [
-            _relayed(subject.model, frames, workload, partial(_enhancing, subject.options())) | subject.labels()
+            time_relay(subject.model, frames, workload, partial(_enhancing, subject.options())) | subject.labels()
             for subject in workload.subjects
         ]
-        if _has_gstreamer():
-            yield from against(_relayed("GStreamer relay", frames, workload, _gstreamer), rows)
+        if has_gstreamer():
+            yield from against(time_relay("GStreamer relay", frames, workload, gstreamer_command), rows)
         else:
             log.warning("The stream's baseline needs: sudo apt install gstreamer1.0-{tools,libav,plugins-{good,ugly}}")
             yield from rows
 
 
-def _relayed(
+def time_relay(
     name: str, frames: list[av.VideoFrame], workload: Workload, command: Callable[[str, str], list[str]]
 ) -> Row:
     """`command` is given the address to listen on, then the one to send to."""
-    input_address, output_address, arrived = _free_address(), _free_address(), dict[int, float]()
+    input_address, output_address, arrived = free_address(), free_address(), dict[int, float]()
     viewer = Source(output_address)
 
     def send(camera: Relay, index: int) -> None:
@@ -151,9 +151,9 @@ def _relayed(
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        with _child(*command(input_address, output_address)) as pid:
+        with child_process(*command(input_address, output_address)) as pid:
             with closing(Relay(input_address)) as camera:
-                latencies, more = _measure_latency(partial(send, camera), arrived, workload.seconds or 5, pid)
+                latencies, more = measure_latency(partial(send, camera), arrived, workload.seconds or 5, pid)
             more["back_after_drop_ms"] = round(1e3 * max(recovery_time(pause) for pause in DROPS))
             viewer.stopped.set()
     finally:
@@ -214,8 +214,8 @@ def _republished(name: str, size: tuple[int, int], workload: Workload, command: 
     spinner = threading.Thread(target=spin)
     spinner.start()
     try:
-        with _child(sys.executable, *command) as pid:
-            latencies, more = _measure_latency(send, arrived, workload.seconds or 5, pid)
+        with child_process(sys.executable, *command) as pid:
+            latencies, more = measure_latency(send, arrived, workload.seconds or 5, pid)
     finally:
         done.set()
         spinner.join()

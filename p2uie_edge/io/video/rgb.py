@@ -9,7 +9,7 @@ import av
 import cv2
 import numpy as np
 
-from p2uie_edge.frames import Frame, Packed, Yuv, _coding
+from p2uie_edge.frames import Frame, Packed, Yuv, yuv_coding
 from p2uie_edge.io.video import hlg
 from p2uie_edge.io.video.pixels import BT2020, HLG, as_yuv, is_transparent, planes_of
 
@@ -31,7 +31,7 @@ def view_of(frame: av.VideoFrame) -> FrameView:
 
 def _rgb_view(frame: av.VideoFrame) -> FrameView:
     yuv, planes = as_yuv(frame), planes_of(frame)
-    encode, decode, black = _coding(*yuv.weights, yuv.bits, yuv.full_range)
+    encode, decode, black = yuv_coding(*yuv.weights, yuv.bits, yuv.full_range)
     is_hlg, bt2020 = frame.color_trc == HLG, frame.color_primaries == BT2020
     codes = cv2.merge([cv2.resize(plane, yuv.size, interpolation=cv2.INTER_NEAREST) for plane in planes[:3]])
     strips = [slice(top, top + _STRIP) for top in range(0, frame.height, _STRIP)]
