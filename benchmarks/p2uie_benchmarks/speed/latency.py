@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from array import array
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
@@ -182,12 +183,17 @@ def ros(workload: Workload) -> Iterator[Row]:
                 node = ["-c", "from p2uie_ros.node import main; main()", "--ros-args"]
                 node += [word for name, value in values.items() for word in ("-p", f"{name}:={value}")]
                 rows.append(_republished(subject.model, size, workload, node) | subject.labels())
+                both = _republished(f"{subject.model} and tracking", size, workload, node, tracking=True)
+                rows.append(both | subject.labels())
             yield from against(rows[0], rows[1:])
     finally:
         rclpy.shutdown()
 
 
-def _republished(name: str, size: tuple[int, int], workload: Workload, command: list[str]) -> Row:
+def _republished(
+    name: str, size: tuple[int, int], workload: Workload, command: list[str], tracking: bool = False
+) -> Row:
+    """With `tracking`, a frame has arrived once both of its pictures have."""
     import rclpy
     from rclpy.executors import SingleThreadedExecutor
     from sensor_msgs.msg import Image
@@ -196,9 +202,17 @@ def _republished(name: str, size: tuple[int, int], workload: Workload, command: 
     shape = {"width": size[0], "height": size[1], "step": 3 * size[0], "encoding": "bgr8"}
     images = [Image(data=array("B", frame.tobytes()), **shape) for frame in workload.frames(size)]
     camera = node.create_publisher(Image, "image_raw", 5)
-    node.create_subscription(
-        Image, "enhanced/image", lambda m: arrived.setdefault(int(m.header.frame_id), time.perf_counter()), 5
-    )
+    topics = ["enhanced/image", "enhanced/image_tracking"] if tracking else ["enhanced/image"]
+    pictures = Counter[int]()
+
+    def receive(image: Any) -> None:
+        index = int(image.header.frame_id)
+        pictures[index] += 1
+        if pictures[index] == len(topics):
+            arrived[index] = time.perf_counter()
+
+    for topic in topics:
+        node.create_subscription(Image, topic, receive, 5)
     executor.add_node(node)
     done = threading.Event()
 
