@@ -38,6 +38,7 @@ from p2uie_edge import Enhancer, P2uieError
 from p2uie_edge.cli.live import open_outputs
 from p2uie_edge.failsafe import FailsafeEnhancer
 from p2uie_edge.io.files import DEMO_CLIP
+from p2uie_edge.io.streams.decoder import LiveDecoder
 from p2uie_edge.io.streams.outputs import Publisher, RawRecording, Recording, Relay
 from p2uie_edge.io.streams.packets import Format, Packet
 from p2uie_edge.io.streams.source import Source
@@ -50,7 +51,9 @@ RTP_VIEWER = "udpsrc address=127.0.0.1 port={} caps=application/x-rtp,encoding-n
 
 def viewed(source, width=320, height=176):
     """Ten frames as GStreamer shows them, which is what QGroundControl plays video with."""
-    decode = "rtph264depay ! h264parse ! avdec_h264 ! videoconvert ! video/x-raw,format=BGR"
+    # A viewer that joins between key frames would draw the first ones on nothing.
+    decode = "rtph264depay wait-for-keyframe=true ! h264parse ! avdec_h264 output-corrupt=false"
+    decode += " ! videoconvert ! video/x-raw,format=BGR"
     with subprocess.Popen(gstreamer(f"{source} ! {decode} ! fdsink sync=false"), stdout=subprocess.PIPE) as viewer:
         data = viewer.stdout.read(10 * width * height * 3)
         viewer.kill()
@@ -302,3 +305,15 @@ def test_files_have_one_output_and_no_raw_recording(tmp_path):
     assert "a.mp4, b.mp4" in p2uie("enhance", DEMO_CLIP, "-o", "a.mp4", "-o", "b.mp4", code=1, cwd=tmp_path).stderr
     assert "--raw" in p2uie("enhance", DEMO_CLIP, "--raw", "a.mp4", code=1, cwd=tmp_path).stderr
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+def test_joining_between_key_frames_shows_nothing_until_the_next(tmp_path, codec):
+    with av.open(footage(tmp_path, codec, options=f"-f {codec}"), format=codec) as container:
+        stream = container.streams.video[0]
+        format = Format(codec, stream.codec_context.extradata)
+        coded = [packet for packet in container.demux() if packet.size]
+        packets = [Packet(bytes(p), format, p.is_keyframe, index / 30, index / 30) for index, p in enumerate(coded)]
+    decoder, next_key = LiveDecoder(), next(packet for packet in packets[1:] if packet.key)
+    shown = [origin.time for packet in packets[3:] for _, origin in decoder.decode(packet)]
+    assert shown[0] == next_key.time > packets[3].time

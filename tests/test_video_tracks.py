@@ -2,7 +2,7 @@
 
 import cv2
 import pytest
-from helpers import difference, dive, ffmpeg, p2uie, probe, tool
+from helpers import difference, dive, enhance, ffmpeg, p2uie, probe, tool
 from videos import TONE, X265, enhanced, pictures, short, times, track_bytes, video, with_box
 
 SPHERICAL = "Spherical=true", "Stitched=true", "StitchingSoftware=x", "ProjectionType=equirectangular"
@@ -150,9 +150,11 @@ def test_a_cameras_data_in_each_frame_is_kept(tmp_path, capsys):
     assert not capsys.readouterr().err
 
 
-def test_the_backend_is_named_once_and_no_camera_remembers_the_last_file(tmp_path):
+def test_the_backend_is_named_once_and_no_camera_remembers_the_last_file(tmp_path, monkeypatch):
     lens = short(tmp_path / "a.mp4")
     sources = [joined(tmp_path / name, lens, lens) for name in ("b.mp4", "c.mp4")]
     assert p2uie("enhance", *sources, "-o", tmp_path / "out").stdout.count("runs on the") == 1
-    first, second = (pictures(tmp_path / "out" / source.name, track=1) for source in sources)
+    monkeypatch.setattr("p2uie_edge.io.video.writer.CRF", 0)  # lossless, since x264's choices vary from run to run
+    assert enhance(*sources, output=tmp_path / "exact") == 0
+    first, second = (pictures(tmp_path / "exact" / source.name, track=1) for source in sources)
     assert difference(first, second).max() == 0
