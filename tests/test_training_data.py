@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -10,7 +12,8 @@ from p2uie_training.config import load_config
 from p2uie_training.data import layout
 from p2uie_training.data.depth import BACKGROUND, read_metres
 from p2uie_training.data.footage import distinct_frames
-from p2uie_training.data.photos import Crops, Item, read_rgb, split
+from p2uie_training.data.photos import Crops, Item, read_rgb
+from p2uie_training.data.split import split
 from p2uie_training.examples import Data, ExampleMixer
 from p2uie_training.paper.masks import manifest
 from p2uie_training.paper.masks.triage import triage
@@ -114,12 +117,50 @@ def test_the_documented_folders_are_told_apart(tmp_path):
     assert (item.photo, item.layers[0].path) == (tmp_path / "Underwater/dive/c.jpg", tmp_path / "water_masks/c.png")
 
 
-def test_held_out_photos_are_never_trained_on(tmp_path):
-    items = [Item(tmp_path / f"{index}.jpg") for index in range(400)]
+@pytest.mark.parametrize(
+    "frame",
+    [
+        lambda dive, index: Item(Path(f"underwater/dive{dive}/IMG_{index}.jpg")),
+        lambda dive, index: Item(Path(f"town/P{dive:03}/image_left/{index:06}_left.png")),
+        lambda dive, index: Item(Path(f"frames/GOPR{dive}-{index:06}.jpg"), video=f"GOPR{dive}"),
+    ],
+)
+def test_whole_dives_are_held_out_and_never_trained_on(frame):
+    dives = {frame(dive, index): dive for dive in range(400) for index in range(3)}
+    items = list(dives)
     held_out, trained = split(items, True), split(items, False)
     assert sorted(held_out + trained, key=items.index) == items
-    assert 10 < len(held_out) < 35
-    assert set(split(items[:200], True)) <= set(held_out)
+    assert not {dives[item] for item in held_out} & {dives[item] for item in trained}
+    assert 10 < len(held_out) / 3 < 35
+    assert set(split(items[:600], True)) <= set(held_out)
+
+
+def test_a_single_dive_holds_out_its_last_frames():
+    items = [Item(Path(f"dive/{index}.jpg")) for index in sorted(range(200), key=str)]
+    assert sorted(int(item.photo.stem) for item in split(items, True)) == list(range(190, 200))
+    assert len(split(items, False)) == 190
+
+
+def test_whole_photos_are_only_squashed_and_mirrored(tmp_path):
+    put(tmp_path / "clean/a.png")
+    batch = ExampleMixer(load_config("paper", ["size=32"]), Data(tmp_path), {"bias": 40}, False).draw()
+    wanted = torch.from_numpy(dive()).flip(-1).permute(2, 0, 1)[None] / 255
+    wanted = torch.nn.functional.adaptive_avg_pool2d(wanted, 32)[0]
+    errors = [min((target - view).abs().mean() for view in (wanted, wanted.flip(-1))) for target in batch.target[0]]
+    assert max(errors) < 2 / 255
+
+
+def test_the_ablations_switches_change_the_examples(tmp_path):
+    for name, level in ("clean/a.png", 20), ("underwater/b.png", 51), ("labels/b.png", 204):
+        put(tmp_path / name, np.full((40, 40, 3), level, np.uint8))
+    layout.check_folders(tmp_path, None)
+    switches = "haze.mix={haze: 0, synthetic_haze: 8}", "final.mix={cascade: 0, labelled: 8}", "size=32"
+    config = load_config("paper", switches)
+    hazy, labelled = (ExampleMixer(config, Data(tmp_path), s.mix, False).draw() for s in (config.haze, config.final))
+    assert (hazy.target == 20 / 255).all()
+    assert (hazy.image > hazy.target[0]).all()
+    assert torch.allclose(hazy.image[:, 0], hazy.image[:, 2])  # the haze is grey
+    assert (labelled.image.unique().item(), labelled.target.unique().item()) == pytest.approx((0.2, 0.8))
 
 
 @pytest.mark.parametrize(("use", "regions"), [("foreground", {0}), ("background", {1}), ("both", {0, 1})])

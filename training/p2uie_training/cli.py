@@ -9,8 +9,8 @@ Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", hel
 
 
 def main(
-    stage: Annotated[str, Argument(help="color, haze, final or all.")],
-    config: Annotated[str, Option(help="paper, lite, smoke, smoke-diffusion, or a YAML file.")],
+    stage: Annotated[str, Argument(help="color, haze, final, all, or distil for mini's autoencoder.")],
+    config: Annotated[str, Option(help="paper, mini, lite, smoke, smoke-diffusion, or a YAML file.")],
     data: Annotated[Path, Option(help="The folder of training photos.")],
     output: Annotated[Path, Option("--output", "-o", help="The run's folder. A stopped run is resumed.")],
     masks: Annotated[Path | None, Option(help="What `p2uie masks` wrote. Default: made in RUN/masks.")] = None,

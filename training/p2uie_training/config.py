@@ -22,6 +22,8 @@ from p2uie_training.lite.targets import TargetStyle
 
 BUILT_IN = Path(__file__).parent / "configs"
 STAGES = ("color", "haze", "final")
+DISTIL = "distil"  # an optional stage before those, which trains an autoencoder for them
+ALL_STAGES = (DISTIL, *STAGES)
 FORMAT = 2
 log = logging.getLogger(__name__)
 
@@ -61,12 +63,24 @@ class Masks:
 
 
 @dataclass
+class Autoencoder:
+    """The tiny autoencoder that `distil` trains, with `vae` as its teacher."""
+
+    width: int = 32
+    encoder_blocks: list[int] = field(default_factory=lambda: [0, 0, 2, 1])  # from full size down to an eighth
+    decoder_blocks: list[int] = field(default_factory=lambda: [1, 2, 0, 0])  # and back up
+    size: int = 96  # of its training crops
+    latents: int = 1000  # crops that the teacher encodes
+
+
+@dataclass
 class Stage:
     steps: int = 0  # 0 leaves the stage out of `train all`
     mix: dict[str, int] = field(default_factory=dict)  # examples of each kind in one process's batch
     accumulate: int = 1
     learning_rate: float = 3e-5
     warmup: int = 100
+    weight_decay: float = 0.01  # AdamW's; with 0 it is Adam
     final_rate: float = 0.01  # of `learning_rate`, reached along a cosine
     start: str = "base"  # base, previous, or a checkpoint
     loss: str = "pixel"  # or latent, for the diffusion model
@@ -78,7 +92,9 @@ class Config:
     network: str = "lite"  # or diffusion
     pretrained: str = ""  # lite's backbone or the base diffusion model; without one, the weights are seeded
     unet: dict[str, Any] = field(default_factory=dict)  # the shape of a seeded UNet
+    identity_start: bool = False  # a seeded UNet starts by passing its latent through, and learns only the change
     vae: str = ""  # in place of the base model's; a seeded UNet without one gets a seeded VAE
+    autoencoder: Autoencoder = field(default_factory=Autoencoder)
     size: int = 128
     seed: int = 0
     precision: str = "fp32"  # or fp16, bf16: mixed precision for the diffusion model
@@ -88,11 +104,13 @@ class Config:
     check_every: int = 500  # steps between validations, each followed by a checkpoint
     check_batches: int = 8
     repeat: dict[str, int] = field(default_factory=dict)  # folder name: how many times its photos count
+    whole_photos: bool = False  # squashed to `size` and mirrored, in place of random crops and turns; not for haze
     haze_crop: float = 0.64  # of the short side: the paper's 768 of 1200
     haze_turn: float = 30.0  # degrees
     water: Water = field(default_factory=Water)
     look: TargetStyle = field(default_factory=TargetStyle)
     masks: Masks = field(default_factory=Masks)
+    distil: Stage = field(default_factory=Stage)
     color: Stage = field(default_factory=Stage)
     haze: Stage = field(default_factory=Stage)
     final: Stage = field(default_factory=Stage)
@@ -130,7 +148,7 @@ def _read(name: str, beside: Path, above: tuple[Path, ...] = ()) -> Any:
         raise P2uieError(f"{path}: `base` is empty; name a config, or remove the line")
     base = layer.pop("base", None)
     merged = _read(str(base), path.parent, (*above, path.resolve())) if base else OmegaConf.structured(Config)
-    for stage in STAGES:
+    for stage in ALL_STAGES:
         if OmegaConf.is_dict(mix := OmegaConf.select(layer, f"{stage}.mix")):
             if version == str(FORMAT):
                 merged[stage].mix = {}
@@ -142,7 +160,8 @@ def _read(name: str, beside: Path, above: tuple[Path, ...] = ()) -> Any:
 def _problems(config: Config) -> list[str]:
     if config.network not in LEARNERS:
         return [f"network is {' or '.join(LEARNERS)}"]
-    learner = config.learner
+    learner, tiny = config.learner, config.autoencoder
+    blocks = tiny.encoder_blocks, tiny.decoder_blocks
     rules = {
         f"precision is {' or '.join(learner.precisions)} for {config.network}": config.precision in learner.precisions,
         "size is 128 for lite, and a multiple of 8 from 32 to 2048 for diffusion": config.size in learner.sizes,
@@ -152,14 +171,20 @@ def _problems(config: Config) -> list[str]:
         "haze_crop is from 0.1 to 1": 0.1 <= config.haze_crop <= 1,
         "masks.size is 256, 512 or 1024": config.masks.size in (256, 512, 1024),
         "masks.points and masks.limit are at least 1": min(config.masks.points, config.masks.limit) >= 1,
+        "distil needs `network: diffusion`, and a `vae` to learn from": not config.distil.steps
+        or (config.network == "diffusion" and bool(config.vae)),
+        "autoencoder.width and autoencoder.latents are at least 1": min(tiny.width, tiny.latents) >= 1,
+        "autoencoder.size is a multiple of 8 from 32 to 2048": tiny.size in LEARNERS["diffusion"].sizes,
+        "the autoencoder's blocks are four counts each": all(len(each) == 4 and min(each) >= 0 for each in blocks),
     }
-    for name in STAGES:
+    for name in ALL_STAGES:
         stage = config.stage(name)
         rules |= {f"{name}.mix.{kind} is not one of {', '.join(KINDS)}": kind in KINDS for kind in stage.mix} | {
             f"{name}.mix needs at least one example": not stage.steps or sum(stage.mix.values()) > 0,
             f"{name}.steps and its mix are not negative": min([stage.steps, *stage.mix.values()]) >= 0,
             f"{name}.accumulate and {name}.warmup are at least 1": min(stage.accumulate, stage.warmup) >= 1,
             f"{name}.learning_rate is above 0": stage.learning_rate > 0,
+            f"{name}.weight_decay is not negative": stage.weight_decay >= 0,
             f"{name}.loss is {' or '.join(learner.losses)} for {config.network}": stage.loss in learner.losses,
             f"{name}.loss must be pixel for masks to apply": stage.loss == "pixel" or not stage.mix.get("cascade"),
         }
@@ -176,6 +201,6 @@ def load_config(name: str | None, overrides: Sequence[str] = ()) -> Config:
         raise P2uieError(f"{name or '--set'}: {key}: {reason(error)}") from error
     if problems := _problems(config):
         raise P2uieError(f"{name or '--set'}: {problems[0]}")
-    for stage in map(config.stage, STAGES):  # a count of 0 and no entry must compare equal when a run is resumed
+    for stage in map(config.stage, ALL_STAGES):  # a count of 0 and no entry must compare equal when a run is resumed
         stage.mix = {kind: count for kind, count in stage.mix.items() if count}
     return config

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from p2uie_edge.networks.lite import Lite
 from p2uie_training.data import layout
 from p2uie_training.data.batch import TrainingBatch
-from p2uie_training.data.photos import Crops, Item, split
+from p2uie_training.data.photos import Crops, Item
 from p2uie_training.data.source import ExampleSource
+from p2uie_training.data.split import split
 from p2uie_training.lite import examples as lite
 from p2uie_training.paper import stages
 from p2uie_training.paper.masks import manifest
@@ -27,8 +28,11 @@ class Kind(NamedTuple):
 
 KINDS = {
     "bias": Kind(stages.bias, "clean"),
-    "haze": Kind(stages.haze, "haze"),
+    "haze": Kind(stages.paired, "haze"),
     "cascade": Kind(stages.cascade, "masked"),
+    "synthetic_haze": Kind(stages.synthetic_haze, "clean"),
+    "labelled": Kind(stages.paired, "labelled"),
+    "tinted": Kind(stages.tinted, "clean"),
     "dive": Kind(lite.dive, "clean"),
     "shallow": Kind(lite.shallow, "clean"),
     "real": Kind(lite.real, "underwater"),
@@ -51,6 +55,7 @@ class Data:
             "haze": lambda: layout.haze_pairs(self.folder),
             "underwater": lambda: layout.real_photos(self.folder),
             "taught": lambda: layout.taught_pairs(self.folder),
+            "labelled": lambda: layout.taught_pairs(self.folder, "labels"),
             "masked": lambda: manifest.training_items(self.masks or self.folder, config.masks.use),
             "none": list,
         }
@@ -73,7 +78,7 @@ class ExampleMixer:
             if name == "haze":
                 crops = Crops(items, config.size, config.haze_crop, config.haze_turn)
             else:
-                crops = Crops(items, config.size)
+                crops = Crops(items, config.size, whole=config.whole_photos)
             self._sources[name] = ExampleSource(config, crops, network)
 
     def draw(self) -> TrainingBatch:

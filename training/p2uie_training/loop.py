@@ -10,6 +10,7 @@ import pkgutil
 import platform
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.models.estimators import ESTIMATORS
 from p2uie_edge.threads import cores
-from p2uie_training.config import STAGES, Config, Stage
+from p2uie_training.config import ALL_STAGES, DISTIL, STAGES, Config, Stage
 from p2uie_training.data.batch import TrainingBatch
 from p2uie_training.data.photos import save_picture
 from p2uie_training.examples import Data, ExampleMixer
@@ -70,11 +71,11 @@ def make_accelerator(config: Config) -> Accelerator:
     accelerator = Accelerator(mixed_precision=precision, cpu=not torch.cuda.is_available(), kwargs_handlers=[timeout])
     if ESTIMATORS[config.network].fast:  # a small network gains nothing from more threads
         torch.set_num_threads(max(1, min(4, cores() // accelerator.num_processes - config.workers)))
-        if platform.libc_ver()[0] == "glibc":
-            # Freed tensors stay in the process. Getting their pages back from the system took a third of each step.
-            trim_threshold, mmap_max = -1, -4
-            ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
-            ctypes.CDLL(None).mallopt(mmap_max, 0)
+    if accelerator.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+        # Freed tensors stay in the process. Getting their pages back from the system took a third of each step.
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
     return accelerator
 
 
@@ -86,15 +87,32 @@ class Trainer:
     ):
         self.config, self.name, self.stage, self.folder = config, name, config.stage(name), folder
         self.accelerator, self.state = accelerator, folder / "state.safetensors"
-        seed = 1 + config.seed * len(STAGES) + STAGES.index(name)
-        self.batches = SeededBatches(ExampleMixer(config, data, self.stage.mix, False, start), seed)
-        held_out = SeededBatches(ExampleMixer(config, data, self.stage.mix, True, start), 0)
+        seed = config.seed * len(STAGES) + ALL_STAGES.index(name)
+        cropping = replace(config, size=config.autoencoder.size) if name == DISTIL else config
+        self.batches = SeededBatches(ExampleMixer(cropping, data, self.stage.mix, False, start), seed)
+        held_out = SeededBatches(ExampleMixer(cropping, data, self.stage.mix, True, start), 0)
         self.held_out = [self._to_device(held_out[index]) for index in range(config.check_batches)]
-        self.learner = make_learner(config, self.stage, start).to(accelerator.device)
-        optimiser = torch.optim.AdamW(self.learner.parameter_groups(), fused=True)
+        self.learner = self._make_learner(start).to(accelerator.device)
+        optimiser = torch.optim.AdamW(self.learner.parameter_groups(), weight_decay=self.stage.weight_decay, fused=True)
         self.step = load_state(self.state, self.learner, optimiser, accelerator.scaler) if self.state.exists() else 0
         self.parallel, self.optimiser = accelerator.prepare(self.learner, optimiser)
         self._forward = torch.compile(self.parallel) if config.compile else self.parallel
+
+    def _make_learner(self, start: Path | None) -> Any:
+        if self.name == DISTIL:
+            from p2uie_training.paper.distil import AutoencoderLearner, teacher_latents
+
+            def batch(index: int) -> TrainingBatch:
+                return self._to_device(self.batches[index])
+
+            (self.folder / "curves").mkdir(parents=True, exist_ok=True)  # which marks the folder as a run's
+            taught = teacher_latents(self.config, batch, self.folder, self.accelerator)
+            torch.manual_seed(self.config.seed)
+            return AutoencoderLearner(self.config, taught)
+        distilled = str(self.folder.with_name(DISTIL) / "model")
+        return make_learner(
+            replace(self.config, vae=distilled) if self.config.distil.steps else self.config, self.stage, start
+        )
 
     def _to_device(self, batch: TrainingBatch | str) -> TrainingBatch:
         if isinstance(batch, str):

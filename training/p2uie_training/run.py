@@ -14,7 +14,7 @@ from p2uie_edge.atomic import atomic, exclusive
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.sampling import footage_in
 from p2uie_edge.models.resolve import resolve
-from p2uie_training.config import STAGES, Config, Stage, load_config
+from p2uie_training.config import ALL_STAGES, DISTIL, STAGES, Config, Stage, load_config
 from p2uie_training.data.layout import check_folders, underwater_folder
 from p2uie_training.examples import KINDS, Data
 from p2uie_training.loop import PROGRESS, Trainer, make_accelerator
@@ -22,6 +22,9 @@ from p2uie_training.loop import PROGRESS, Trainer, make_accelerator
 
 def _training_settings(config: Config, name: str) -> Config:
     """`config` without the settings that cannot change this stage's weights."""
+    if name == DISTIL:
+        kept = "network", "vae", "autoencoder", "seed", "precision", "repeat", DISTIL
+        return Config(**{key: getattr(config, key) for key in kept})
     others: dict[str, Any] = {other: Stage() for other in STAGES if other != name}
     masks = replace(Config().masks, use=config.masks.use)
     speed_only: dict[str, Any] = {"workers": 0, "compile": False, "gradient_checkpointing": False}
@@ -48,6 +51,10 @@ def _finished_model(config: Config, name: str, run: Path) -> Path:
 
 
 def _start(config: Config, name: str, run: Path) -> Path | None:
+    if name == DISTIL:
+        return None
+    if config.distil.steps:
+        _finished_model(config, DISTIL, run)
     start = config.stage(name).start
     if start == "previous":
         earlier = [other for other in STAGES[: STAGES.index(name)] if config.stage(other).steps]
@@ -62,10 +69,10 @@ def _start(config: Config, name: str, run: Path) -> Path | None:
 
 def _check_run_folder(config: Config, run: Path) -> None:
     """Refuses a folder in which a run would write over what no run made."""
-    for stage in (run / name for name in STAGES):
+    for stage in (run / name for name in ALL_STAGES):
         if any(stage.glob("*")) and not (stage / "curves").is_dir() and not (stage / "model" / PROGRESS).exists():
             raise P2uieError(f"{stage}: it was not made by a run, so nothing is written there")
-    for model in filter(Path.exists, (run / name / "model" for name in ("", *STAGES))):
+    for model in filter(Path.exists, (run / name / "model" for name in ("", *ALL_STAGES))):
         if not (model / PROGRESS).exists():
             raise P2uieError(f"{model}: it was not made by a run, so it is never replaced")
         if _stored_config(model).network != config.network:
@@ -84,10 +91,10 @@ def _check_data(config: Config, name: str, data: Data, masks_pending: bool) -> N
 
 
 def train(config: Config, which: str, folder: Path, run: Path, masks: Path | None = None) -> Path:
-    """Trains one stage or "all", and returns RUN/model."""
-    names = [name for name in STAGES if which in (name, "all") and config.stage(name).steps]
+    """Trains one stage or "all", and returns RUN/model or, while there is only an autoencoder, its folder."""
+    names = [name for name in ALL_STAGES if which in (name, "all") and config.stage(name).steps]
     if not names:
-        raise P2uieError(f"the config has no steps for {which!r}; the stages are {', '.join(STAGES)} and all")
+        raise P2uieError(f"the config has no steps for {which!r}; the stages are {', '.join(ALL_STAGES)} and all")
     if not folder.is_dir():
         raise P2uieError(f"{folder}: no such folder")
     if run.resolve().is_relative_to(folder.resolve()):
@@ -116,9 +123,9 @@ def train(config: Config, which: str, folder: Path, run: Path, masks: Path | Non
             Trainer(config, name, data, run / name, _start(config, name, run), accelerator).run()
             accelerator.wait_for_everyone()
             accelerator.free_memory()
-        if accelerator.is_main_process:
-            last = [name for name in STAGES if (run / name / "model").exists()][-1]
+        last = [name for name in ALL_STAGES if (run / name / "model").exists()][-1]
+        if accelerator.is_main_process and last != DISTIL:
             with atomic(run / "model") as partial:
                 shutil.copytree(run / last / "model", partial, symlinks=True)
     accelerator.end_training()
-    return run / "model"
+    return run / DISTIL / "model" if last == DISTIL else run / "model"

@@ -20,8 +20,8 @@ from p2uie_edge.io.photo.reader import read_photo
 from p2uie_training.data.depth import read_depth, read_disparity
 from p2uie_training.data.photos import ImageLayer, Item, read_grey, read_rgb
 
-KNOWN_FOLDERS = {"clean", "haze", "underwater", "water_masks", "taught"}  # at the top of a data folder
-NOT_CLEAN = {"underwater", "water_masks", "hazy", "taught"}  # at any depth
+KNOWN_FOLDERS = {"clean", "haze", "underwater", "water_masks", "taught", "labels"}  # at the top of a data folder
+NOT_CLEAN = {"underwater", "water_masks", "hazy", "taught", "labels"}  # at any depth
 _CAMERA, _DEPTH = re.compile(r"images?(_.*)?"), re.compile(r"(depth|disparity)(_.*)?")
 _MAPS = re.compile(r"(depth|disparity|seg|flow)(_.*)?")  # TartanAir's folders that hold no photos
 
@@ -96,10 +96,11 @@ def underwater_folder(data: Path) -> Path:
     return folder
 
 
-def taught_pairs(data: Path) -> list[Item]:
-    """Each photo in `underwater`, with the picture of the same name in `taught`."""
-    pairs = one_to_one(find_photos(underwater_folder(data)), find_photos(data / "taught"), ("photo", "twin in taught"))
-    return require_readable(_items(pairs, read_rgb), data / "taught", "pictures")
+def taught_pairs(data: Path, targets: str = "taught") -> list[Item]:
+    """Each photo in `underwater`, with the picture of the same name in the folder `targets`."""
+    folder = _subfolder(data, targets)
+    pairs = one_to_one(find_photos(underwater_folder(data)), find_photos(folder), ("photo", f"twin in {targets}"))
+    return require_readable(_items(pairs, read_rgb), folder, "pictures")
 
 
 def real_photos(data: Path) -> list[Item]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -62,13 +61,7 @@ class Item:
     photo: Path
     layers: tuple[ImageLayer, ...] = ()
     use: str = ""  # the region that stage III trains on, from the mask manifest
-
-
-def split(items: Sequence[Item], held_out: bool) -> list[Item]:
-    """One photo in twenty is held out, chosen by name so that adding photos moves none to the other side."""
-    codes = {item: zlib.crc32(item.photo.stem.encode()) for item in items}
-    limit = max(2**32 // 20, min(codes.values(), default=0))
-    return [item for item in items if (codes[item] <= limit) == held_out] or list(items)
+    video: str = ""  # the name of the video or bag that it is a frame of
 
 
 class CropBatch(NamedTuple):
@@ -82,9 +75,19 @@ class CropBatch(NamedTuple):
 
 
 class Crops:
-    def __init__(self, items: Sequence[Item], size: int, smallest: float = 0.45, rotation: float | None = None) -> None:
-        """With `rotation`, crops are squares of `smallest` times the short side, rotated by up to that many degrees."""
-        self.items, self.size, self.smallest, self.rotation = items, size, smallest, rotation
+    def __init__(
+        self,
+        items: Sequence[Item],
+        size: int,
+        smallest: float = 0.45,
+        rotation: float | None = None,
+        whole: bool = False,
+    ) -> None:
+        """With `rotation`, crops are squares of `smallest` times the short side, rotated by up to that many degrees.
+
+        With `whole`, each is the whole photo, squashed.
+        """
+        self.items, self.size, self.smallest, self.rotation, self.whole = items, size, smallest, rotation, whole
         self._side = round(size / smallest)
         self._cache: Callable[[Item], list[np.ndarray]] | None = None
 
@@ -95,6 +98,7 @@ class Crops:
         photo = read_rgb(item.photo)
         scale = min(1.0, self._side / min(photo.shape[:2]))
         shape = round(photo.shape[1] * scale), round(photo.shape[0] * scale)
+        shape = (self.size, self.size) if self.whole else shape
         layers = [photo, *(read(path) for path, read in item.layers)]
         return [cv2.resize(layer, shape, interpolation=cv2.INTER_AREA) for layer in layers]
 
@@ -121,7 +125,8 @@ class Crops:
     def _crop(self, item: Item) -> np.ndarray:
         self._cache = self._cache or lru_cache(CACHE_BYTES // (8 * self._side**2))(self._decode)
         layers = self._cache(item)
-        layers = self._random_crop(layers) if self.rotation is None else self._rotated_crop(layers, self.rotation)
+        if not self.whole:
+            layers = self._random_crop(layers) if self.rotation is None else self._rotated_crop(layers, self.rotation)
         layers = layers if item.layers else [*layers, np.zeros((self.size, self.size), np.uint8)]
         stack = np.concatenate([np.atleast_3d(layer).transpose(2, 0, 1) for layer in layers])
         return stack[..., ::-1] if torch.rand(()) < 0.5 else stack

@@ -7,8 +7,19 @@ import torch
 from p2uie_training.data.batch import TrainingBatch
 from p2uie_training.data.depth import BACKGROUND
 from p2uie_training.data.source import ExampleSource
-from p2uie_training.data.tensors import flags, uniform
+from p2uie_training.data.tensors import chance, flags, uniform
 from p2uie_training.data.water import colour_bias, draw_water, veiling_light
+
+HAZE_DENSITY, AIRLIGHT = (0.5, 2.0), (0.5, 1.0)  # ranges of synthetic haze: optical depth at the farthest, and level
+
+
+def tinted(source: ExampleSource, count: int) -> TrainingBatch:
+    """For distilling: half of the photos get a cast and a veil, since an autoencoder must keep any water's colours."""
+    photos = source.crops.draw(count).photos
+    gain = uniform(count, 0, 1.4, channels=3).clamp(max=1) * uniform(count, 0.3, 1)
+    veil = (uniform(count, -0.3, 1, channels=3) * (1 - gain)).clamp(min=0)
+    image = torch.lerp(photos, photos * gain + veil, chance(count, 0.5))
+    return source.pair(image, image)
 
 
 def bias(source: ExampleSource, count: int) -> TrainingBatch:
@@ -20,10 +31,17 @@ def bias(source: ExampleSource, count: int) -> TrainingBatch:
     return source.pair(colour_bias(clean, nrer, depth, background, veil, water.background_distance), clean)
 
 
-def haze(source: ExampleSource, count: int) -> TrainingBatch:
-    """Stage II: real haze, and the same view without it."""
-    hazy, clear, _ = source.crops.draw(count)
-    return source.pair(hazy, clear)
+def paired(source: ExampleSource, count: int) -> TrainingBatch:
+    """A photo and its twin: in stage II, real haze and the same view without it."""
+    photo, twin, _ = source.crops.draw(count)
+    return source.pair(photo, twin)
+
+
+def synthetic_haze(source: ExampleSource, count: int) -> TrainingBatch:
+    """Equation 10 on in-air photos, which one of the paper's ablations puts in place of real haze."""
+    clean, distance_map = source.scenes(count)
+    transmission = torch.exp(-uniform(count, *HAZE_DENSITY) * distance_map)
+    return source.pair(clean * transmission + uniform(count, *AIRLIGHT) * (1 - transmission), clean)
 
 
 def cascade(source: ExampleSource, count: int) -> TrainingBatch:
