@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -27,6 +29,7 @@ from p2uie_benchmarks.quality.underwater import uciqe, uiqm
 from p2uie_benchmarks.speed import latency
 from p2uie_benchmarks.speed.workload import Workload
 from p2uie_edge import P2uieError
+from p2uie_edge.io.files import DEMO_CLIP
 
 
 def peer(path, shape="1, 3, h, w", body="Sqrt(x)"):
@@ -50,13 +53,18 @@ def test_bench_covers_every_file_interface_with_no_torch_or_network(tmp_path):
     table = p2uie_in_private("bench", *options, env={"PYTHONPATH": str(tmp_path)})
     result = json.loads((tmp_path / "a.json").read_text())
     ours = {row["interface"]: row for row in result["rows"] if row["model"] == "lite"}
-    assert list(ours) == ["python", "busy", "photo", "folder", "video", "bag"]
+    assert list(ours) == ["python", "noisy", "busy", "photo", "folder", "video", "bag"]
     for row in ours.values():
         baseline = next(
             r for r in result["rows"] if (r["interface"], r["model"]) == (row["interface"], row["baseline"])
         )
         assert row["times_baseline_speed"] == pytest.approx(baseline["mean_ms"] / row["mean_ms"], abs=1e-3)
-        assert row["backend"] == "onnx"
+        assert (row["backend"], row["width"], row["height"]) == ("onnx", 320, 240)
+        assert row["times_baseline_cpu"] == pytest.approx(row["cpu_ms"] / baseline["cpu_ms"], abs=1e-3)
+        assert (row["noise"] > 0) == (row["interface"] == "noisy")
+    assert f"{ours['python']['times_baseline_speed']:.2f} × as fast" in table
+    assert f"{ours['video']['times_baseline_time']:.2f} × the time" in table
+    assert [row["interface"] for row in result["rows"] if row["model"] == "tracking picture"] == ["tracking", "noisy"]
     assert {"p50_ms", "p99_ms", "startup_s", "host_mb", "apply_ms", "model_ms", "cpu_ms"} < set(ours["python"])
     assert result["machine"]["versions"]["numpy"] == np.__version__
     assert "theirs.onnx" in table
@@ -103,10 +111,43 @@ def test_latency_and_loss_are_counted_after_the_warm_up(monkeypatch):
         if index >= 30 and index % 3:
             arrived[index] = sent[-1] + (10 if index < 45 else 20)
 
-    latencies, figures = latency.measure_latency(send, arrived, 1, os.getpid())
+    latency.feed_in_turns([link := latency.Link(os.getpid(), lambda: nullcontext(send), arrived)], 1)
+    latencies, figures = link.results()
     assert (len(latencies), figures["hz"], figures["lost"]) == (20, 20, 10)
     assert [figures["first_half_p50_ms"], figures["second_half_p50_ms"]] == pytest.approx([10_000, 20_000], abs=500)
     assert sent[60] - sent[0] > 1.5  # paced as a camera, not all at once
+
+
+def test_links_take_turns_and_memory_is_the_peak(monkeypatch):
+    monkeypatch.setattr(latency, "WARM_UP", 0)
+    monkeypatch.setattr(latency, "LEAD_IN", 0)
+    monkeypatch.setattr(latency, "LEAD_OUT", 1)
+    order = []
+
+    def link(name, pid):
+        def send(number):
+            order.append(name)
+            arrived[number] = time.perf_counter()
+
+        arrived = {}
+        return latency.Link(pid, lambda: nullcontext(send), arrived)
+
+    code = "len(b'x' * 200_000_000); print(flush=True); input()"  # the memory is given back before it is looked at
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        latency.feed_in_turns(links := [link("idle", child.pid), link("other", os.getpid())], 0.2)
+        _, figures = links[0].results()
+        child.communicate(b"\n")
+    assert [name for name, _ in groupby(order)] == ["idle", "other"] * 3
+    assert figures["host_mb"] > 200 > 50 > figures["last_host_mb"]
+    assert (figures["lost"], figures["cpu_ms"]) == (0, 0)
+
+
+def test_added_noise_is_fresh_in_every_frame_of_the_loop(tmp_path):
+    clean, noisy = (Workload([], DEMO_CLIP, None, [], None, tmp_path, noise=n).frames((320, 180), 4) for n in (0, 6))
+    noise = np.subtract(noisy, clean, dtype=float)
+    assert noise.std() == pytest.approx(6, rel=0.1)
+    assert (noise - np.roll(noise, 1, axis=0)).std(axis=(1, 2, 3)) == pytest.approx(6 * 2**0.5, rel=0.1)
 
 
 def test_bench_takes_its_frames_from_the_named_camera(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import re
 from contextlib import suppress
@@ -13,6 +14,7 @@ from p2uie_edge import P2uieError, __version__
 from p2uie_edge.backends.tensorrt.cuda import Gpu
 from p2uie_edge.threads import cores
 
+_CPU_FIELDS = slice(11, 15)  # of /proc/PID/stat, after the name: utime, stime, cutime and cstime
 _PACKAGES = "numpy numba onnxruntime opencv-python-headless av torch tensorrt tensorrt_rtx pyiqa pycolmap"
 
 
@@ -55,6 +57,19 @@ def sensors(root: Path = Path("/sys")) -> dict[str, float]:
     return found | ({"power_w": round(total, 2)} if rails else {})
 
 
-def peak_megabytes(pid: int | str = "self", key: str = "VmHWM") -> float | None:
-    match = re.search(rf"{key}:\s*(\d+)", _read(Path(f"/proc/{pid}/status")))
-    return round(int(match[1]) * 1024 / 1e6) if match else None
+def _family(pid: int) -> list[str]:
+    """A process and its children."""
+    children = [_read(path) for path in Path(f"/proc/{pid}/task").glob("*/children")]
+    return [str(pid), *" ".join(children).split()]
+
+
+def megabytes(pid: int, key: str = "VmHWM") -> float:
+    """The memory of a process and its children: by default the sum of their peaks, and with VmRSS what is in use."""
+    found = (re.search(rf"{key}:\s*(\d+)", _read(Path(f"/proc/{process}/status"))) for process in _family(pid))
+    return round(sum(int(match[1]) for match in found if match) * 1024 / 1e6)
+
+
+def cpu_seconds(pid: int) -> float:
+    """Used so far by a process and its children, those that have ended too."""
+    fields = (_read(Path(f"/proc/{process}/stat")).rpartition(")")[2].split() for process in _family(pid))
+    return sum(int(ticks) for each in fields for ticks in each[_CPU_FIELDS]) / os.sysconf("SC_CLK_TCK")

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import logging
 import shutil
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from fractions import Fraction
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import av
-
-from p2uie_benchmarks.speed import latency
-from p2uie_benchmarks.speed.latency import BITS, BLOCK
+from p2uie_benchmarks.speed.latency import Link, child_process, feed_in_turns
 from p2uie_benchmarks.speed.rows import Row, against, row
-from p2uie_benchmarks.speed.timing import CAMERA_HZ
-from p2uie_benchmarks.speed.workload import Subject, Workload
+from p2uie_benchmarks.speed.stream import (
+    BITS,
+    BLOCK,
+    Command,
+    baseline_commands,
+    free_address,
+    numbering_camera,
+    relay_link,
+)
+from p2uie_benchmarks.speed.workload import HD, Subject, Workload
 from p2uie_edge import P2uieError
-from p2uie_edge.io.streams.outputs import Relay
-from p2uie_edge.io.video.pixels import planar, planes_of
-from p2uie_edge.io.video.reader import Timed, VideoReader
+from p2uie_edge.io.video.reader import VideoReader
 
 START_UP = 30  # seconds for the page to be served
 # After each drawing, this reads the frame's number back from the canvas itself.
@@ -39,18 +41,14 @@ CanvasRenderingContext2D.prototype.drawImage = function (...values) {{
   drawn.push([number, performance.now() / 1000]);
 }};
 """
-log = logging.getLogger(__name__)
 
 
 def view(workload: Workload) -> Iterator[Row]:
-    for size in workload.sizes:
-        frames = _camera_frames(workload, size)
-        rows = [_watched("view", subject, frames, workload, []) for subject in workload.subjects]
-        if latency.has_gstreamer():
-            yield from against(latency.time_relay("GStreamer relay", frames, workload, latency.gstreamer_command), rows)
-        else:
-            log.warning("The baseline is left out; `p2uie bench --interface stream` says what it needs.")
-            yield from rows
+    baselines = baseline_commands()
+    for size in workload.sizes or [HD]:
+        for subject in workload.subjects:
+            rows = _watched("view", subject, size, workload, baselines)
+            yield from against(rows[0], rows[1:]) if baselines else rows
 
 
 def station(workload: Workload) -> Iterator[Row]:
@@ -60,14 +58,10 @@ def station(workload: Workload) -> Iterator[Row]:
         receiver.bind(("127.0.0.1", 0))
         relay = f"rtp://127.0.0.1:{receiver.getsockname()[1]}"
         outputs = ["-o", relay, "-o", str(files["recorded_frames"]), "--raw", str(files["raw_frames"])]
-        for size in workload.sizes:
+        for size in workload.sizes or [HD]:
             for subject in workload.subjects:
-                result = _watched("station", subject, _camera_frames(workload, size), workload, outputs)
+                (result,) = _watched("station", subject, size, workload, {}, outputs)
                 yield result | {name: _count_and_remove(path) for name, path in files.items()}
-
-
-def _camera_frames(workload: Workload, size: tuple[int, int]) -> list[av.VideoFrame]:
-    return [planar(av.VideoFrame.from_ndarray(frame, "bgr24")) for frame in workload.frames(size)]
 
 
 def _count_and_remove(path: Path) -> int:
@@ -107,32 +101,35 @@ def _clock_offset(page: Any) -> float:
     return min(-page.evaluate("performance.now() / 1000") + time.perf_counter() for _ in range(20))
 
 
-def _watched(interface: str, subject: Subject, frames: list[av.VideoFrame], workload: Workload, more: list[str]) -> Row:
-    source, size, arrived = latency.free_address(), (frames[0].width, frames[0].height), dict[int, float]()
+def _watched(
+    interface: str,
+    subject: Subject,
+    size: tuple[int, int],
+    workload: Workload,
+    baselines: dict[str, Command],
+    options: Sequence[str] = (),
+) -> list[Row]:
+    """The rows of the `baselines`, and then the page's."""
+    source, frames, rows = free_address(), workload.video_frames(size), []
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "p2uie_edge", "view", source, "--port", str(port), "--no-browser"]
-
-    def send(index: int) -> None:
-        frame = frames[index % len(frames)]
-        frame.make_writable()
-        for bit in range(BITS):
-            planes_of(frame)[0][:BLOCK, bit * BLOCK : (bit + 1) * BLOCK] = 235 if index >> bit & 1 else 16
-        camera.write(Timed(frame, Fraction(index, CAMERA_HZ), Fraction(1, CAMERA_HZ)))
-
-    with (
-        ThreadPoolExecutor(1) as pool,
-        latency.child_process(*command, *subject.options(), *more) as pid,
-        _page(f"http://127.0.0.1:{port}/", *size) as page,
-        closing(Relay(source)) as camera,
-    ):
+    with ThreadPoolExecutor(1) as pool, ExitStack() as running:
+        pid = running.enter_context(child_process(*command, *subject.options(), *options))
+        page = running.enter_context(_page(f"http://127.0.0.1:{port}/", *size))
+        links = [running.enter_context(relay_link(baseline, frames)) for baseline in baselines.values()]
+        links.append(ours := Link(pid, partial(numbering_camera, source, frames), {}))
         offset = _clock_offset(page)
-        measuring = pool.submit(latency.measure_latency, send, arrived, workload.seconds or 10, pid)
-        while not measuring.done():
-            for number, drawn in page.evaluate("drawn.splice(0)"):
-                arrived.setdefault(number, drawn + offset)
+        feeding = pool.submit(feed_in_turns, links, workload.seconds or 10)
+        while not feeding.done():
             time.sleep(0.2)
-        latencies, figures = measuring.result()
+            for number, drawn in page.evaluate("drawn.splice(0)"):
+                ours.arrived.setdefault(number, drawn + offset)
+        feeding.result()
         if problem := page.text_content("#note") or page.text_content("#problems"):
             raise P2uieError(f"the page says: {problem}")
-    return row(interface, subject.model, size, latencies, **figures) | subject.labels()
+        for name, link in zip([*baselines, subject.model], links, strict=True):
+            delays, columns = link.results()
+            rows.append(row(interface, name, size, delays, **columns))
+    rows[-1] |= subject.labels()
+    return rows

@@ -12,22 +12,24 @@ from p2uie_edge.cli import options
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.files import DEMO_CLIP
 
-SIZES = ["640x480", "1280x720", "1920x1080", "3840x2160"]
-QUICK = ["python", "network", "tracking", "busy", "photo", "folder", "video", "bag"]
-LIVE = {"stream": "1920x1080", "view": "1280x720", "station": "1280x720", "ros": "1920x1080"}  # with the default size
+QUICK = ["python", "network", "tracking", "noisy", "busy", "photo", "folder", "video", "bag"]
+LIVE = ["stream", "view", "station", "ros"]
 LARGEST = 8192
 
 
 def main(
     model: Annotated[list[str] | None, Option(help="Repeat it for several. Default: lite.")] = None,
     backend: Annotated[list[str] | None, Option(help="Repeat it for several. Default: auto.")] = None,
-    size: Annotated[list[str] | None, Option(metavar="WxH", help="Of the frames. Default: VGA to 4K.")] = None,
+    size: Annotated[list[str] | None, Option(metavar="WxH", help="Of the frames. Repeat it for several.")] = None,
     interface: Annotated[
         list[str] | None, Option(help=f"Any of {', '.join([*QUICK, *LIVE])}. Default: all but the last four.")
     ] = None,
     peer: Annotated[list[Path] | None, Option(help="An image-to-image ONNX model to time as well.")] = None,
-    footage: Annotated[Path | None, Option(help="Your own video, bag or photos. Default: the demo clip.")] = None,
+    footage: Annotated[
+        Path | None, Option(help="Your own video, bag or photos. Default: a clean synthetic clip.")
+    ] = None,
     topic: options.Topic = None,
+    noise: Annotated[float, Option(min=0, max=50, help="Sensor noise to add to it, in levels of 255.")] = 0,
     seconds: Annotated[float | None, Option(min=0.05, max=2000, help="Measure for longer than a quick look.")] = None,
     threads: options.Threads = None,
     json_file: Annotated[Path | None, Option("--json", help="Also write the rows, hardware and versions here.")] = None,
@@ -35,28 +37,19 @@ def main(
 ) -> None:
     """Time each interface beside its baseline, in one run."""
     from p2uie_benchmarks import machine
-    from p2uie_benchmarks.speed import canvas, commands, latency, library, rows, table9
+    from p2uie_benchmarks.speed import canvas, commands, library, ros, rows, stream, table9
     from p2uie_benchmarks.speed.workload import Subject, Workload
     from p2uie_edge.models.resolve import resolve
 
-    runs = (
-        library.python,
-        library.tracking,
-        table9.network,
-        library.busy,
-        latency.stream,
-        latency.ros,
-        canvas.view,
-        canvas.station,
-    )
+    runs = library.python, library.tracking, library.noisy, library.busy, table9.network
     file_runs = commands.photo, commands.folder, commands.video, commands.bag
-    benchmarks = {run.__name__: run for run in (*runs, *file_runs)}
+    live_runs = stream.stream, ros.ros, canvas.view, canvas.station
+    benchmarks = {run.__name__: run for run in (*runs, *file_runs, *live_runs)}
     if unknown := set(interface or ()) - set(benchmarks):
         raise P2uieError(f"{unknown.pop()}: an interface is one of {', '.join([*QUICK, *LIVE])}")
     if json_file:
         options.check_new(json_file, ".json", overwrite)
-    live_sizes = [LIVE[name] for name in interface or () if name in LIVE]
-    sizes = [options.parse_size(text) or (0, 0) for text in size or live_sizes[:1] or SIZES]
+    sizes = [options.parse_size(text) or (0, 0) for text in size or ()]
     if not all(256 <= width <= LARGEST and 16 <= height <= LARGEST for width, height in sizes):
         raise P2uieError(f"sizes run from 256x16 to {LARGEST}x{LARGEST}")
     subjects = [Subject(name, runs_on, threads) for name in model or ["lite"] for runs_on in backend or ["auto"]]
@@ -64,9 +57,9 @@ def main(
     about, results = machine.describe(), list[rows.Row]()
     print(f"{about['board'] or about['cpu']}, {about['cores']} cores, {about['gpu'] or 'no GPU'}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        workload = Workload(subjects, footage or DEMO_CLIP, topic, sizes, seconds, Path(scratch), peer or [])
+        workload = Workload(subjects, footage or DEMO_CLIP, topic, sizes, seconds, Path(scratch), peer or [], noise)
         for name in dict.fromkeys(interface or (QUICK[:2] if slow else QUICK)):
-            results += benchmarks[name](workload)
+            results += (entry | {"noise": entry.get("noise", noise)} for entry in benchmarks[name](workload))
     print(rows.table(results))
     print("A dash is not measured. A row's baseline is the one above it that has no ratio.")
     if json_file:

@@ -7,20 +7,25 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from dataclasses import replace
+from functools import partial
+from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
 
 from p2uie_benchmarks.baselines import Clahe, Peer
 from p2uie_benchmarks.speed.rows import Row, against, row
-from p2uie_benchmarks.speed.timing import CAMERA_HZ, Method, Timing, camera_clock, take_turns
-from p2uie_benchmarks.speed.workload import Subject, Workload, run_python
+from p2uie_benchmarks.speed.timing import CAMERA_HZ, TURNS, Method, Timing, camera_clock, take_turns
+from p2uie_benchmarks.speed.workload import FULL_HD, HD, Subject, Workload, run_python
 from p2uie_edge import Enhancer
 from p2uie_edge.correction import THUMBNAIL
 from p2uie_edge.frames import Packed
 from p2uie_edge.threads import cores
 
+SIZES = [(640, 480), HD, FULL_HD, (3840, 2160)]
+NOISY = 6.0  # levels of 255: a camera at high gain, under its own lamps
+QUICK_LOOK = 0.4  # seconds for each method
 _START = """
 import sys, numpy
 from p2uie_edge import Enhancer
@@ -55,14 +60,14 @@ def _stages(enhancer: Enhancer, frames: list[np.ndarray], seconds: float) -> dic
 
 
 def _start_up(subject: Subject, size: tuple[int, int]) -> dict[str, Any]:
-    seconds, peak = run_python("-c", _START, subject.model, subject.backend, *size)
-    return {"startup_s": round(seconds, 2), "host_mb": peak}
+    usage = run_python("-c", _START, subject.model, subject.backend, *size)
+    return {"startup_s": round(usage.seconds, 2), "host_mb": usage.peak_mb}
 
 
 def python(workload: Workload) -> Iterator[Row]:
-    enhancers, seconds = [subject.load() for subject in workload.subjects], workload.seconds or 0.6
+    enhancers, seconds = [subject.load() for subject in workload.subjects], workload.seconds or QUICK_LOOK
     peers = [Peer(path, cores()) for path in workload.peers]
-    for size in workload.sizes:
+    for size in workload.sizes or SIZES:
         frames = workload.frames(size)
         baseline, *timings = take_turns([Clahe(), *enhancers, *peers], frames, seconds)
         rows = []
@@ -74,44 +79,65 @@ def python(workload: Workload) -> Iterator[Row]:
         yield from against(row("python", "CLAHE", size, baseline.seconds, **baseline.columns()), rows)
 
 
+def _beside_clahe(interface: str, workload: Workload, subjects: list[Subject]) -> Iterator[Row]:
+    """The colour picture of each of `subjects`, and the tracking picture."""
+    enhancers = [subject.load() for subject in subjects]
+    methods: list[Method] = [Clahe(), *enhancers, Enhancer(purpose="tracking", threads=workload.subjects[0].threads)]
+    names = ["CLAHE", *(subject.model for subject in subjects), "tracking picture"]
+    labels = [{}, *(subject.labels(each.backend) for subject, each in zip(subjects, enhancers, strict=True)), {}]
+    for size in workload.sizes or SIZES:
+        timings = take_turns(methods, workload.frames(size), workload.seconds or QUICK_LOOK)
+        baseline, *ours = (
+            row(interface, name, size, timing.seconds, **timing.columns(), **more, noise=workload.noise)
+            for name, timing, more in zip(names, timings, labels, strict=True)
+        )
+        yield from against(baseline, ours)
+
+
 def tracking(workload: Workload) -> Iterator[Row]:
     """The tracking picture, which uses no model."""
-    enhancer = Enhancer(purpose="tracking", threads=workload.subjects[0].threads)
-    for size in workload.sizes:
-        timings = take_turns([Clahe(), enhancer], workload.frames(size), workload.seconds or 0.6)
-        baseline, ours = (
-            row("tracking", name, size, timing.seconds, **timing.columns())
-            for name, timing in zip(("CLAHE", "tracking picture"), timings, strict=True)
-        )
-        yield from against(baseline, [ours])
+    return _beside_clahe("tracking", workload, [])
+
+
+def noisy(workload: Workload) -> Iterator[Row]:
+    """Both pictures, of footage with sensor noise."""
+    return _beside_clahe("noisy", replace(workload, noise=workload.noise or NOISY), workload.subjects)
+
+
+def _as_camera(method: Method, frames: Iterator[np.ndarray], seconds: float) -> list[float]:
+    times, end = [], time.perf_counter() + seconds
+    for _, started in camera_clock(max(1, round(seconds * CAMERA_HZ))):
+        method(next(frames))
+        times.append(time.perf_counter() - started)
+        if time.perf_counter() > end:  # a method that is slower than the camera
+            break
+    return times
+
+
+def _two_cameras(pairs: list[list[Method]], frames: list[np.ndarray], seconds: float) -> list[Timing]:
+    """The pairs take turns, and the two methods of a pair run at once."""
+    timings, feeds = [Timing() for _ in pairs], [[cycle(frames) for _ in pair] for pair in pairs]
+    for method in chain(*pairs):
+        method(frames[-1])
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog, ThreadPoolExecutor(2) as pool:
+        try:
+            for _ in range(TURNS):
+                for pair, feed, timing in zip(pairs, feeds, timings, strict=True):
+                    cpu = time.process_time()
+                    timing.seconds += chain(*pool.map(partial(_as_camera, seconds=seconds / TURNS), pair, feed))
+                    timing.cpu_seconds += time.process_time() - cpu
+        finally:
+            hog.kill()
+    return timings
 
 
 def busy(workload: Workload) -> Iterator[Row]:
-    """Two 1080p cameras at 30 Hz, while another process holds a core."""
-    size = 1920, 1080
-    frames, seconds = workload.frames(size), workload.seconds or 2
-
-    def camera(method: Method) -> list[float]:
-        times, end = [], time.perf_counter() + seconds
-        for index, started in camera_clock(round(seconds * CAMERA_HZ)):
-            method(frames[index % len(frames)])
-            times.append(time.perf_counter() - started)
-            if time.perf_counter() > end:  # a method that is slower than the camera
-                break
-        return times
-
-    def measure(name: str, methods: list[Any], **labels: Any) -> Row:
-        for method in methods:
-            method(frames[0])
-        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog, ThreadPoolExecutor(2) as pool:
-            try:
-                cpu = time.process_time()
-                times = [one for each in pool.map(camera, methods) for one in each]
-                return row("busy", name, size, times, **Timing(times, time.process_time() - cpu).columns(), **labels)
-            finally:
-                hog.kill()
-
-    rows = [
-        measure(subject.model, [subject.load(), subject.load()], **subject.labels()) for subject in workload.subjects
-    ]
-    yield from against(measure("CLAHE", [Clahe(), Clahe()]), rows)
+    """Two cameras at 30 Hz, while another process holds a core."""
+    pairs: list[list[Method]] = [[Clahe(), Clahe()], *([each.load(), each.load()] for each in workload.subjects)]
+    for size in workload.sizes or [FULL_HD]:
+        baseline, *timings = _two_cameras(pairs, workload.frames(size), workload.seconds or 2)
+        rows = [
+            row("busy", subject.model, size, timing.seconds, **timing.columns(), **subject.labels())
+            for subject, timing in zip(workload.subjects, timings, strict=True)
+        ]
+        yield from against(row("busy", "CLAHE", size, baseline.seconds, **baseline.columns()), rows)

@@ -50,13 +50,14 @@ def bag(output: str, source: str) -> None:
                 writer.write(topic, time, data)
 
 
-def ros(output: str, source: str) -> None:
+def ros(output: str, source: str, *ros_arguments: str) -> None:
+    """It passes each message on as bytes, which is the least that a node can do."""
     import rclpy
     from sensor_msgs.msg import Image
 
-    rclpy.init()
+    rclpy.init(args=[sys.argv[0], *ros_arguments])
     node = rclpy.create_node("republisher")
-    node.create_subscription(Image, source, node.create_publisher(Image, output, 5).publish, 3)
+    node.create_subscription(Image, source, node.create_publisher(Image, output, 5).publish, 3, raw=True)
     rclpy.spin(node)
 
 

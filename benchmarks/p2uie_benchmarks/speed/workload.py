@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
 import time
@@ -10,16 +11,20 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import av
 import cv2
 import numpy as np
 
-from p2uie_benchmarks.machine import peak_megabytes
+from p2uie_benchmarks.machine import megabytes
 from p2uie_edge import Enhancer, P2uieError
 from p2uie_edge.frames import as_picture
 from p2uie_edge.io.sampling import all_frames
+from p2uie_edge.io.video.pixels import planar
 from p2uie_edge.models.resolve import resolve
 
 FRAMES = 24
+HD, FULL_HD = (1280, 720), (1920, 1080)
+GRAIN = 0.6  # pixels over which a colour camera's demosaicing spreads its noise
 
 
 @dataclass
@@ -51,10 +56,11 @@ class Workload:
     subjects: list[Subject]
     footage: Path
     topic: str | None  # the camera, if the footage is a bag with several
-    sizes: list[tuple[int, int]]
+    sizes: list[tuple[int, int]]  # empty where each interface is to choose its own
     seconds: float | None  # for each measurement, where the user has said
     scratch: Path
     peers: list[Path] = field(default_factory=list)
+    noise: float = 0  # added to the frames, in levels of 255
 
     def frames(self, size: tuple[int, int], count: int = FRAMES) -> list[np.ndarray]:
         """BGR frames of the footage that play forward and back, so that they loop with no cut."""
@@ -64,23 +70,43 @@ class Workload:
         ]
         if not frames:
             raise P2uieError(f"{self.footage}: it has no frame that can be read")
-        return frames + frames[::-1]
+        if self.noise:
+            _add_noise(frames, self.noise)
+        return frames + frames[-2:0:-1]  # a repeated frame would look like a camera with no noise
+
+    def video_frames(self, size: tuple[int, int]) -> list[av.VideoFrame]:
+        return [planar(av.VideoFrame.from_ndarray(frame, "bgr24")) for frame in self.frames(size)]
+
+
+def _add_noise(frames: list[np.ndarray], levels: float) -> None:
+    """Each frame gets the same grain from another starting place, which is far quicker than drawing it afresh."""
+    random = np.random.default_rng(0)
+    grain = cv2.GaussianBlur(random.standard_normal(frames[0].shape, np.float32), (0, 0), GRAIN)
+    grain = np.rint(grain * (levels / grain[:64].std())).astype(np.int16)
+    for frame in frames:
+        cv2.add(frame, np.roll(grain, random.integers(grain.shape[:2]), (0, 1)), frame, dtype=cv2.CV_8U)
 
 
 class Usage(NamedTuple):
     seconds: float
-    peak_mb: float | None
+    cpu_seconds: float
+    peak_mb: float
+
+
+def _children_cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def run_python(*arguments: object) -> Usage:
     """Runs a fresh process to its end."""
-    started, peak = time.perf_counter(), None
+    started, cpu, peak = time.perf_counter(), _children_cpu_seconds(), 0.0
     with subprocess.Popen(
         [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     ) as child:
         while child.poll() is None:
-            peak = peak_megabytes(child.pid) or peak
+            peak = max(peak, megabytes(child.pid))
             time.sleep(0.005)
         if child.returncode and child.stderr:
             raise P2uieError(f"a timed command failed: {child.stderr.read().decode().strip().splitlines()[-1:]}")
-    return Usage(time.perf_counter() - started, peak)
+    return Usage(time.perf_counter() - started, _children_cpu_seconds() - cpu, peak)
