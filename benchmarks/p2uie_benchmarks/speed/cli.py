@@ -1,6 +1,7 @@
 """p2uie bench"""
 
 import json
+import logging
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -54,6 +55,7 @@ def main(
         raise P2uieError(f"sizes run from 256x16 to {LARGEST}x{LARGEST}")
     subjects = [Subject(name, runs_on, threads) for name in model or ["lite"] for runs_on in backend or ["auto"]]
     slow = not all(resolve(subject.model).estimator.fast for subject in subjects)  # files would take it hours
+    logging.getLogger("p2uie_edge.io.streams").setLevel(logging.ERROR)  # the timed streams pause between their turns
     about, results = machine.describe(), list[rows.Row]()
     print(f"{about['board'] or about['cpu']}, {about['cores']} cores, {about['gpu'] or 'no GPU'}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import subprocess
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -22,9 +24,17 @@ Send = Callable[[int], None]  # sends the frame that has this number
 
 @contextmanager
 def child_process(*command: str) -> Iterator[int]:
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+    """What it says is shown only after a failure, since between its turns it complains that the camera has gone."""
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as said,
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=said) as child,
+    ):
         try:
             yield child.pid
+        except P2uieError:
+            said.seek(0)
+            sys.stderr.write(said.read())
+            raise
         finally:
             child.kill()
 

@@ -19,21 +19,33 @@ from p2uie_benchmarks.speed.workload import FULL_HD, Workload
 from p2uie_edge import P2uieError
 
 COLOUR, TRACKING = "enhanced/image", "enhanced/image_tracking"
+# Otherwise glibc gives the baseline fresh pages for every frame, and faulting them in costs more than enhancing does.
+REUSE_MEMORY = f"MALLOC_MMAP_THRESHOLD_={32 << 20}", f"MALLOC_TRIM_THRESHOLD_={512 << 20}"
 
 
 class _Contender(NamedTuple):
     name: str
-    arguments: list[str]  # Python's
+    command: list[str]
     topics: list[str]  # a frame has arrived once its picture has on each of these
     labels: Row
 
 
 def _contenders(workload: Workload) -> Iterator[_Contender]:
-    republisher = ["-m", "p2uie_benchmarks.speed.plain", "ros", COLOUR, "image_raw", "--ros-args"]
+    republisher = [
+        "env",
+        *REUSE_MEMORY,
+        sys.executable,
+        "-m",
+        "p2uie_benchmarks.speed.plain",
+        "ros",
+        COLOUR,
+        "image_raw",
+        "--ros-args",
+    ]
     yield _Contender("republishing node", republisher, [COLOUR], {})
     for subject in workload.subjects:
         values = {"model": subject.model, "backend": subject.backend, "threads": subject.threads or 0}
-        node = ["-c", "from p2uie_ros.node import main; main()", "--ros-args"]
+        node = [sys.executable, "-c", "from p2uie_ros.node import main; main()", "--ros-args"]
         node += [word for name, value in values.items() for word in ("-p", f"{name}:={value}")]
         yield _Contender(subject.model, node, [COLOUR], subject.labels())
         yield _Contender(f"{subject.model} and tracking", node, [COLOUR, TRACKING], subject.labels())
@@ -70,7 +82,7 @@ def _link(contender: _Contender, namespace: str, images: list[Any]) -> Iterator[
     spinner = threading.Thread(target=spin)
     spinner.start()
     try:
-        with child_process(sys.executable, *contender.arguments, "-r", f"__ns:={namespace}") as pid:
+        with child_process(*contender.command, "-r", f"__ns:={namespace}") as pid:
             yield Link(pid, lambda: nullcontext(send), arrived)
     finally:
         done.set()
