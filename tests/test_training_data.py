@@ -122,7 +122,7 @@ def test_the_documented_folders_are_told_apart(tmp_path):
     [
         lambda dive, index: Item(Path(f"underwater/dive{dive}/IMG_{index}.jpg")),
         lambda dive, index: Item(Path(f"town/P{dive:03}/image_left/{index:06}_left.png")),
-        lambda dive, index: Item(Path(f"frames/GOPR{dive}-{index:06}.jpg"), video=f"GOPR{dive}"),
+        lambda dive, index: Item(Path(f"frames/GOPR{dive}-{index:06}.jpg"), dive=f"GOPR{dive}"),
     ],
 )
 def test_whole_dives_are_held_out_and_never_trained_on(frame):

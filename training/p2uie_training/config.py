@@ -57,6 +57,9 @@ class Masks:
     use: bool = True  # False trains stage III on stage II's whole picture, as in the paper's ablation
     features: str = ""  # a DINO model. Without a name, here and below, a default is used but never downloaded
     segmenter: str = ""  # a SAM 2 model
+    with_lite: bool = True  # lite's map of open water guides and checks SAM; False is the paper's method alone
+    render: str = "direct"  # of a diffusion stage's pictures, which become the targets; or guided
+    long_side: int = 768  # of the stored frames, at most
     points: int = 5  # prompts for each class
     size: int = 512  # the side at which the segmenter works
     limit: int = 2000  # the most frames to mask
@@ -170,6 +173,8 @@ def _problems(config: Config) -> list[str]:
         "every repeat is from 1 to 1000": all(1 <= times <= 1000 for times in config.repeat.values()),
         "haze_crop is from 0.1 to 1": 0.1 <= config.haze_crop <= 1,
         "masks.size is 256, 512 or 1024": config.masks.size in (256, 512, 1024),
+        "masks.render is direct or guided": config.masks.render in ("direct", "guided"),
+        "masks.long_side is at least 32": config.masks.long_side >= 32,
         "masks.points and masks.limit are at least 1": min(config.masks.points, config.masks.limit) >= 1,
         "distil needs `network: diffusion`, and a `vae` to learn from": not config.distil.steps
         or (config.network == "diffusion" and bool(config.vae)),

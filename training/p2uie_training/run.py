@@ -18,6 +18,7 @@ from p2uie_training.config import ALL_STAGES, DISTIL, STAGES, Config, Stage, loa
 from p2uie_training.data.layout import check_folders, underwater_folder
 from p2uie_training.examples import KINDS, Data
 from p2uie_training.loop import PROGRESS, Trainer, make_accelerator
+from p2uie_training.paper.masks.models import locate_models
 
 
 def _training_settings(config: Config, name: str) -> Config:
@@ -105,6 +106,8 @@ def train(config: Config, which: str, folder: Path, run: Path, masks: Path | Non
     masks_pending = {name: not masks and not (run / name).exists() for name in names}
     for name in names:
         _check_data(config, name, data, masks_pending[name])
+    if any(masks_pending[name] and "cascade" in config.stage(name).mix for name in names):
+        locate_models(config.masks)  # one may be gated, which should not be found out after two stages
     if names and config.compile and not shutil.which(os.environ.get("CXX", "c++")):
         raise P2uieError("`compile: true` needs a C++ compiler; install one, or --set compile=false")
 

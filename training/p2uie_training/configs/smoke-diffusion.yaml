@@ -13,12 +13,13 @@ unet:
   norm_num_groups: 8
   upcast_attention: true
 size: 32
+whole_photos: false
 precision: fp32
 gradient_checkpointing: false
 workers: 0
 check_every: 150
 check_batches: 2
-masks: {features: facebook/dinov2-small, segmenter: facebook/sam2.1-hiera-tiny, size: 512, limit: 16}
+masks: {features: facebook/dinov2-small, segmenter: facebook/sam2.1-hiera-tiny, size: 512, with_lite: true, limit: 16}
 color: {steps: 150, accumulate: 1, mix: {bias: 4}, learning_rate: 3.0e-3, warmup: 5}
 haze: {steps: 50, accumulate: 1, mix: {haze: 4}, learning_rate: 3.0e-3, warmup: 5}
 final: {steps: 50, accumulate: 1, mix: {cascade: 2}, learning_rate: 1.5e-3, warmup: 5}

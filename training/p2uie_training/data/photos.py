@@ -61,7 +61,7 @@ class Item:
     photo: Path
     layers: tuple[ImageLayer, ...] = ()
     use: str = ""  # the region that stage III trains on, from the mask manifest
-    video: str = ""  # the name of the video or bag that it is a frame of
+    dive: str = ""  # where the photo's own folder and name do not tell which dive it is from
 
 
 class CropBatch(NamedTuple):

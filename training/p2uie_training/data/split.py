@@ -13,17 +13,22 @@ LARGEST_SHARE = 0.25  # of a set's photos; a larger dive is too much to leave ou
 _NUMBER = re.compile(r"\d+")
 
 
+def dive_of(stem: str) -> str:
+    """What the names of one dive's photos have in common: all but their numbers."""
+    return _NUMBER.sub("#", stem)
+
+
 def _dives(items: Sequence[Item]) -> dict[tuple[str, str], list[Item]]:
-    """By folder and name. A dive is one video's frames, or one folder's photos whose names differ only in numbers."""
+    """By folder and name. A dive is one video's frames, or one folder's photos that are named alike."""
     dives: dict[tuple[str, str], list[Item]] = {}
     for item in items:
-        dives.setdefault((str(item.photo.parent), item.video or _NUMBER.sub("#", item.photo.stem)), []).append(item)
+        dives.setdefault((str(item.photo.parent), item.dive or dive_of(item.photo.stem)), []).append(item)
     return dives
 
 
 def _code(item: Item, name: str) -> int:
     """The two nearest folders' names are part of it, as TartanAir names the trajectory in the upper one."""
-    return zlib.crc32("/".join([*(() if item.video else item.photo.parent.parts[-2:]), name]).encode())
+    return zlib.crc32("/".join([*(() if item.dive else item.photo.parent.parts[-2:]), name]).encode())
 
 
 def _held_out(items: Sequence[Item]) -> list[Item]:

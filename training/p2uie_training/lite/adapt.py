@@ -17,8 +17,8 @@ from p2uie_export.export import check_output, export
 from p2uie_training.config import Config
 from p2uie_training.data.footage import distinct_frames
 from p2uie_training.data.photos import save_picture
-from p2uie_training.lite.open_water import open_water
 from p2uie_training.lite.verdict import HeldOutFrame, compare, is_sheet
+from p2uie_training.open_water import open_water
 from p2uie_training.run import train
 
 MIN_FRAMES = 6  # distinct frames

@@ -21,11 +21,11 @@ from p2uie_edge.models.resolve import resolve
 from p2uie_training.config import Masks
 from p2uie_training.data.footage import distinct_frames
 from p2uie_training.data.photos import save_picture
-from p2uie_training.lite import targets
-from p2uie_training.lite.open_water import open_water
-from p2uie_training.paper.masks import manifest
+from p2uie_training.open_water import open_water
+from p2uie_training.paper.masks import formulas, manifest
 from p2uie_training.paper.masks.review import PAGE, write_review
-from p2uie_training.paper.masks.segment import Segmenter
+from p2uie_training.paper.masks.segment import Segmenter, combined
+from p2uie_training.paper.masks.smoothness import smoothness
 from p2uie_training.paper.masks.triage import triage
 
 log = logging.getLogger(__name__)
@@ -35,18 +35,22 @@ def _tensor(pixels: np.ndarray) -> Tensor:
     return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
 
 
-def _stage(model: str | None, formula: Callable[..., Tensor]) -> Callable[[np.ndarray], np.ndarray]:
-    """A trained stage or, without one, the formula that stands in for it."""
-    if model:
-        enhancer = Enhancer(model, render="direct" if resolve(model).estimator.draws_picture else "guided")
-        return lambda pixels: enhancer.still(Packed(pixels, rgb=True)).pixels
+def _trained_stage(model: str, render: str) -> Callable[[np.ndarray], np.ndarray]:
+    enhancer = Enhancer(model, render=render if resolve(model).estimator.draws_picture else "guided")
+    return lambda pixels: enhancer.still(Packed(pixels, rgb=True)).pixels
 
-    def by_formula(pixels: np.ndarray) -> np.ndarray:
-        picture = _tensor(pixels)
-        out = formula(picture[None], torch.zeros_like(picture[:, :1]), targets.TargetStyle())[0, 0]
-        return (out.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).contiguous().numpy()
 
-    return by_formula
+def _mask(
+    segmenter: Segmenter, frame: np.ndarray, coloured: np.ndarray, dehazed: np.ndarray
+) -> tuple[Tensor, str, str]:
+    """The mask of open water, its use, and a remark for a reviewer."""
+    stages = _tensor(coloured), _tensor(dehazed)
+    if not segmenter.settings.with_lite:
+        mask = segmenter.alone(*stages) > 0
+        return mask, *triage(mask, smoothness(frame))
+    water_probability = open_water(frame)
+    logits = segmenter.guided(*stages, water_probability)
+    return combined(logits, water_probability), *triage(logits > 0, water_probability)
 
 
 def make_masks(
@@ -60,20 +64,22 @@ def make_masks(
         if not (folder / manifest.MANIFEST).exists() and (any(folder.glob("*/*")) or (folder / PAGE).exists()):
             raise P2uieError(f"{folder}: it holds other files and no {manifest.MANIFEST}; use a new folder")
         listed = manifest.read(folder)
-        segment = Segmenter(settings, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-        color_stage, haze_stage = _stage(color, targets.remove_cast), _stage(haze, targets.remove_haze)
+        segmenter = Segmenter(settings, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+        color_stage = _trained_stage(color, settings.render) if color else formulas.remove_cast
+        haze_stage = _trained_stage(haze, settings.render) if haze else formulas.remove_haze
         manifest.start(folder)
-        frames = ((name, frame) for name, frame in distinct_frames(inputs, settings.limit, topic) if name not in listed)
+        sampled = distinct_frames(inputs, settings.limit, topic, settings.long_side)
+        frames = ((name, frame) for name, frame in sampled if name not in listed)
         started = time.perf_counter()
         try:
             for count, (name, frame) in enumerate(frames, 1):
                 coloured = color_stage(frame)
-                dehazed, water_probability = haze_stage(coloured), open_water(frame)
-                mask = segment(_tensor(coloured), _tensor(dehazed), water_probability)
+                dehazed = haze_stage(coloured)
+                mask, use, remark = _mask(segmenter, frame, coloured, dehazed)
                 for kind, pixels in zip(manifest.PICTURES, (frame, coloured, dehazed, mask.numpy()), strict=True):
                     if not (path := manifest.picture(folder, kind, name)).exists():  # one that exists may be repainted
                         save_picture(pixels, path)
-                manifest.add(folder, name, *triage(mask, water_probability))
+                manifest.add(folder, name, use, remark)
                 if count % 25 == 0:
                     log.info("masked %d frames, %.1f s each", count, (time.perf_counter() - started) / count)
         finally:

@@ -9,6 +9,7 @@ import yaml
 
 from p2uie_edge.atomic import atomic
 from p2uie_edge.errors import P2uieError
+from p2uie_training.data.footage import dives_of
 from p2uie_training.data.layout import require_readable
 from p2uie_training.data.photos import ImageLayer, Item, read_grey, read_rgb
 
@@ -70,10 +71,11 @@ def add(folder: Path, name: str, use: str, remark: str) -> None:
 def training_items(folder: Path, triaged: bool = True) -> list[Item]:
     if not (folder / MANIFEST).exists():
         raise P2uieError(f"{folder}: no {MANIFEST} here; make one with `p2uie masks`")
-    items = []
-    for name, use in sorted(read(folder).items()):
+    items, uses = [], read(folder)
+    dives = dives_of(list(uses))
+    for name, use in sorted(uses.items()):
         frame, color, haze, mask = (picture(folder, kind, name) for kind in PICTURES)
         if use != "discard" or not triaged:
             layers = ImageLayer(color, read_rgb), ImageLayer(haze, read_rgb), ImageLayer(mask, read_grey)
-            items.append(Item(frame, layers, use))
+            items.append(Item(frame, layers, use, dives[name]))
     return require_readable(items, folder, "frames that are not discarded")

@@ -1,7 +1,7 @@
 """Decides which region of a mask can be trained on, which the paper leaves to a person.
 
-Each mask is checked against lite's own map of open water. The two come from different models and different
-evidence, so where they agree they are rarely both wrong.
+SAM's own mask, before anything is added to it, is checked against a second opinion: lite's map of open water, or
+the frame's smoothness.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ BACKGROUND_AGREEMENT, FOREGROUND_AGREEMENT = 0.9, 0.92  # higher keeps fewer pho
 
 
 def triage(mask: Tensor, water_probability: Tensor) -> tuple[str, str]:
-    """From a mask of open water and lite's probability of it: the use, and a remark for a reviewer."""
+    """From SAM's mask of open water and a second opinion's probability of it: the use, and a remark."""
     share = float(mask.float().mean())
     background = float(water_probability[mask].mean()) if share >= MIN_REGION else 0.0
     foreground = 1 - float(water_probability[~mask].mean()) if 1 - share >= MIN_REGION else 0.0
