@@ -27,7 +27,7 @@ from p2uie_benchmarks.quality.saliency import saliency
 from p2uie_benchmarks.quality.sets import LAYOUTS, find_sets
 from p2uie_benchmarks.quality.underwater import uciqe, uiqm
 from p2uie_benchmarks.speed import latency
-from p2uie_benchmarks.speed.workload import Workload
+from p2uie_benchmarks.speed.workload import Workload, run_python
 from p2uie_edge import P2uieError
 from p2uie_edge.io.files import DEMO_CLIP
 
@@ -141,6 +141,13 @@ def test_links_take_turns_and_memory_is_the_peak(monkeypatch):
     assert [name for name, _ in groupby(order)] == ["idle", "other"] * 3
     assert figures["host_mb"] > 200 > 50 > figures["last_host_mb"]
     assert (figures["lost"], figures["cpu_ms"]) == (0, 0)
+
+
+def test_a_timed_command_has_its_own_peak_and_may_say_much():
+    code = "import sys, time; len(b'x' * 200_000_000); sys.stderr.write('x' * 1_000_000); time.sleep(0.5)"
+    assert 200 < run_python("-c", code).peak_mb < 250
+    with pytest.raises(P2uieError, match=r"failed: the cause$"):
+        run_python("-c", "raise SystemExit('first\\nthe cause')")
 
 
 def test_added_noise_is_fresh_in_every_frame_of_the_loop(tmp_path):

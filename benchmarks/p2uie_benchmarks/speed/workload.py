@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -25,6 +26,7 @@ from p2uie_edge.models.resolve import resolve
 FRAMES = 24
 HD, FULL_HD = (1280, 720), (1920, 1080)
 GRAIN = 0.6  # pixels over which a colour camera's demosaicing spreads its noise
+MEMORY_POLL = 0.02  # seconds; looking more often takes a core's time from the command that is being timed
 
 
 @dataclass
@@ -98,15 +100,25 @@ def _children_cpu_seconds() -> float:
     return times.children_user + times.children_system
 
 
+def _peak_megabytes(child: subprocess.Popen[str]) -> float:
+    """The kernel's own count for an ended child is no use here: it includes the memory of the parent."""
+    peak = 0.0
+    while child.returncode is None:
+        peak = max(peak, megabytes(child.pid))
+        time.sleep(MEMORY_POLL)
+    return peak
+
+
 def run_python(*arguments: object) -> Usage:
     """Runs a fresh process to its end."""
-    started, cpu, peak = time.perf_counter(), _children_cpu_seconds(), 0.0
-    with subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as child:
-        while child.poll() is None:
-            peak = max(peak, megabytes(child.pid))
-            time.sleep(0.005)
-        if child.returncode and child.stderr:
-            raise P2uieError(f"a timed command failed: {child.stderr.read().decode().strip().splitlines()[-1:]}")
-    return Usage(time.perf_counter() - started, _children_cpu_seconds() - cpu, peak)
+    command, started, cpu = [sys.executable, *map(str, arguments)], time.perf_counter(), _children_cpu_seconds()
+    with (
+        ThreadPoolExecutor(1) as pool,
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace") as child,
+    ):
+        peak = pool.submit(_peak_megabytes, child)
+        _, said = child.communicate()
+        seconds = time.perf_counter() - started
+    if child.returncode:
+        raise P2uieError(f"a timed command failed: {said.strip().rpartition(os.linesep)[2]}")
+    return Usage(seconds, _children_cpu_seconds() - cpu, peak.result())
