@@ -11,5 +11,6 @@ setup(
     package_data={
         "p2uie_edge": ["py.typed", "models/lite/*", "io/*.mp4", "view/page/*"],
         "p2uie_training": ["configs/*.yaml"],
+        "p2uie_benchmarks": ["quality/page/*"],
     },
 )

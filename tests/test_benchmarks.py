@@ -1,9 +1,7 @@
-"""That the benchmarks measure and report rightly. How fast anything is, no test says."""
+"""That `bench` measures and reports rightly. How fast anything is, no test says."""
 
 import json
 import os
-import re
-import shutil
 import subprocess
 import sys
 import time
@@ -14,18 +12,13 @@ import cv2
 import numpy as np
 import onnx
 import pytest
-from helpers import P2UIE, dive, isolated, p2uie, read_frames, tool
+from helpers import P2UIE, dive, isolated, p2uie
 from network_watch import p2uie_in_private, watch
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 
 from p2uie_benchmarks import machine
 from p2uie_benchmarks.baselines import Peer
-from p2uie_benchmarks.quality import features
-from p2uie_benchmarks.quality.learned import average_rank
-from p2uie_benchmarks.quality.saliency import saliency
-from p2uie_benchmarks.quality.sets import LAYOUTS, find_sets
-from p2uie_benchmarks.quality.underwater import uciqe, uiqm
 from p2uie_benchmarks.speed import latency
 from p2uie_benchmarks.speed.workload import Workload, run_python
 from p2uie_edge import P2uieError
@@ -187,104 +180,6 @@ def test_a_jetsons_sensors_are_read(tmp_path):
     assert machine.sensors(tmp_path) == {"temperature_c": 51.25, "power_w": 7.5}
 
 
-def test_uiqm_and_uciqe_by_hand():
-    flat = np.full((32, 32, 3), (10, 40, 100), np.uint8)  # red - green = 60, and yellow - blue = 60
-    assert uiqm(flat) == pytest.approx(0.0282 * -0.0268 * 60 * 2**0.5)
-    stripes = np.tile(np.uint8([50, 150])[None, :, None], (32, 16, 3))  # Sobel sees none; Michelson contrast is 0.5
-    assert uiqm(stripes) == pytest.approx(3.5753 * 0.5 * np.log(2))
-    assert uciqe(np.uint8((stripes > 100) * 255)) == pytest.approx(0.2745, abs=1e-3)
-    assert uciqe(np.full((8, 8, 3), (0, 0, 255), np.uint8)) == pytest.approx(
-        0.2576 * 104.55 / np.hypot(104.55, 53.24), abs=1e-3
-    )
-
-
-def test_equation_18():
-    assert average_rank([{"a": 3, "b": 2, "c": 1}, {"a": 5, "b": 9, "c": 5}]) == {"a": 1.75, "b": 1.5, "c": 2.75}
-
-
-def test_saliency_finds_the_object():
-    picture = np.random.default_rng(0).normal((140, 110, 30), 3, (200, 200, 3)).astype(np.uint8)
-    picture[70:130, 60:120] = 40, 90, 220
-    salient = saliency(picture)
-    assert salient[80:120, 70:110].mean() > 0.8 > 0.1 > salient[:50].mean()
-
-
-def test_flicker_sees_pumping_but_not_contrast():
-    frames = [dive(320, 180, index) // 2 for index in range(10)]
-    flicker = features.Flicker(frames)
-    assert flicker([frame * 2 for frame in frames]) == pytest.approx(flicker(frames), rel=1e-3)
-    assert flicker([frame + 4 * (index % 2) for index, frame in enumerate(frames)]) > 5 * flicker(frames)
-
-
-def put(path, pixels):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix, pixels)[1])
-
-
-@pytest.mark.parametrize(("raw", "truth"), LAYOUTS)
-def test_references_are_found_and_an_unmatched_one_is_named(tmp_path, raw, truth):
-    for name in f"{raw}/1.jpg", f"{raw}/2.jpg", f"{truth}/1.png":
-        put(tmp_path / name, dive())
-    with pytest.raises(P2uieError, match=r"2\.jpg.* no reference"):
-        find_sets(tmp_path, None)
-    put(tmp_path / truth / "2.png", dive())
-    assert [path.name for path in find_sets(tmp_path, None)[0].references.values()] == ["1.png", "2.png"]
-    put(tmp_path / truth / "3.png", dive())
-    with pytest.raises(P2uieError, match=r"3\.png.* no photo"):
-        find_sets(tmp_path, None)
-
-
-def test_the_report_in_a_real_browser(tmp_path):
-    name, raw = '<b id="mine">a&b.png', dive(256, 256) // 2
-    for folder, offset in ("set/raw", 0), ("set/ref", 10), ("theirs", 9):
-        put(tmp_path / folder / name, raw + offset)
-    options = "--outputs", "<i>them=theirs", "--metric", "no_such_metric", "--json", "a.json"
-    assert "no_such_metric is missing" in p2uie("evaluate", "set", *options, cwd=tmp_path).stdout
-    figures = json.loads((tmp_path / "a.json").read_text())["sets"]["set"]
-    assert [figures[method]["psnr"] for method in ("raw", "<i>them")] == pytest.approx([28.13, 48.13], abs=0.01)
-    assert figures["lite"]["turned_matches"] > 0.8 * figures["lite"]["sift_features"] > figures["raw"]["sift_features"]
-
-    probe = """<script>onload = () => {
-        const slider = document.querySelector("input");
-        slider.value = 20;
-        slider.dispatchEvent(new Event("input", { bubbles: true }));
-        document.body.textContent = JSON.stringify([
-            document.querySelectorAll("b, i").length, document.querySelector("figcaption").textContent.startsWith("<b"),
-            [...document.images].filter(image => image.naturalWidth && image.src.startsWith("data:")).length,
-            getComputedStyle(document.querySelector(".pair img + img")).clipPath]);
-    }</script>"""
-    (tmp_path / "probed.html").write_text((tmp_path / "report.html").read_text() + probe)
-    tool("chromium", "--version")
-    browser = [
-        shutil.which("chromium"),
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--disable-background-networking",
-    ]
-    browser += [f"--user-data-dir={tmp_path}/profile", "--dump-dom", (tmp_path / "probed.html").as_uri()]
-    page = subprocess.run(isolated(browser), capture_output=True, text=True).stdout
-    assert json.loads(re.search(r"<body>(.*?)</body>", page)[1]) == [0, True, 9, "inset(0px 0px 0px 20%)"]
-
-
-def test_real_footage_is_reconstructed(tmp_path, data):
-    for index, frame in enumerate(read_frames(data / "dev/clips/coral_reef_1080p.mp4", 180)[::20]):
-        put(tmp_path / f"survey/{index}.png", cv2.resize(frame, (480, 270), interpolation=cv2.INTER_AREA))
-    output = p2uie_in_private("evaluate", "survey", "--ordered", "--json", "a.json", cwd=tmp_path)
-    for figures in json.loads((tmp_path / "a.json").read_text())["sets"]["survey"].values():
-        assert figures["registered"] >= 4
-        assert figures["points"] > 100
-        assert figures["reprojection_px"] < 1.5 < figures["track_length"]
-    assert "lite does not help with" in output  # clear water gains little
-
-
-def test_a_turbid_video_gains_inliers(tmp_path, data):
-    p2uie("evaluate", data / "dev/clips/green_660.mp4", "--frames", 21, "--no-colmap", "--json", "a.json", cwd=tmp_path)
-    (figures,) = json.loads((tmp_path / "a.json").read_text())["sets"].values()
-    assert figures["lite"]["orb_sensitive_inliers"] > 1.3 * figures["raw"]["orb_sensitive_inliers"]
-    assert figures["lite"]["flicker_percent"] < figures["CLAHE"]["flicker_percent"]
-
-
 def test_the_watch_sees_a_connection_and_a_file():
     code = "import socket; own = socket.create_server(('127.0.0.1', 0)); socket.create_connection(own.getsockname())"
     _, attempts, files = watch(["sh", "-c", 'touch ~/id && "$0" -c "$1"', sys.executable, code])
@@ -292,37 +187,6 @@ def test_the_watch_sees_a_connection_and_a_file():
 
 
 def test_enhance_stays_off_the_network(tmp_path):
-    put(tmp_path / "a.jpg", dive())
+    cv2.imwrite(str(tmp_path / "a.jpg"), dive())
     p2uie_in_private("enhance", "a.jpg", "-o", "b.jpg", cwd=tmp_path)
     assert (tmp_path / "b.jpg").exists()
-
-
-@pytest.mark.parametrize(
-    ("options", "downloads"),
-    [([], []), (["--metric", "niqe"], ["niqe"]), (["--paper-protocol"], ["musiq", "paq2piq", "uranker"])],
-)
-def test_evaluate_downloads_only_the_metrics_that_were_named(tmp_path, options, downloads):
-    """pyiqa downloads a metric's weights as it creates the metric. This one says what it was asked for."""
-    (tmp_path / "pyiqa.py").write_text("def create_metric(name):\n    print('download', name)\n    raise OSError('no')")
-    put(tmp_path / "set/a.png", np.full((64, 64, 3), (120, 90, 30), np.uint8))
-    output = p2uie_in_private("evaluate", "set", *options, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
-    assert re.findall(r"^download (\w+)", output, re.MULTILINE) == downloads
-
-
-def test_an_empty_folder_is_named(tmp_path):
-    (tmp_path / "empty").mkdir()
-    assert "empty: no photos" in p2uie("evaluate", "empty", cwd=tmp_path, code=1).stderr
-
-
-@pytest.mark.full_size
-def test_pyiqa_is_wired_in(tmp_path):
-    """By hand, with the iqa extra: it needs torchvision, and so another build of torch."""
-    subprocess.run([sys.executable, "-c", "import pyiqa"], check=True)
-    put(tmp_path / "set/a.png", dive(256, 256))
-    p2uie("evaluate", "set", "--metric", "entropy", "--paper-protocol", "--json", "a.json", cwd=tmp_path)
-    result = json.loads((tmp_path / "a.json").read_text())
-    counts = np.bincount(cv2.cvtColor(dive(256, 256), cv2.COLOR_BGR2GRAY).ravel()) / 256**2
-    assert result["sets"]["set"]["raw"]["entropy"] == pytest.approx(
-        -(counts[counts > 0] * np.log2(counts[counts > 0])).sum(), abs=0.3
-    )
-    assert result["average_rank"]["raw"] == 3

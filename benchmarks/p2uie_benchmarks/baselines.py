@@ -22,6 +22,11 @@ class Clahe:
         return cv2.cvtColor(planes, cv2.COLOR_LAB2BGR)
 
 
+def clahe_for_tracking(frame: np.ndarray) -> np.ndarray:
+    """On grey, with VINS-Mono's settings: clip limit 3 and 8x8 tiles."""
+    return cv2.createCLAHE(3.0, (8, 8)).apply(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY))
+
+
 class Peer:
     """Anyone's image-to-image ONNX model, on ONNX Runtime with every core. Frames are resized to fit a fixed input."""
 

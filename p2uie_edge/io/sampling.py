@@ -75,6 +75,11 @@ def sample_images(
     return [images[i] for i in evenly(images, count)] if images else []
 
 
+def full_range(frame: Frame, depth: BitDepth) -> Frame:
+    """With 10, 12 or 14 bits shifted up to fill 16. Video is at full range as it is read."""
+    return depth.expand(frame) if isinstance(frame, Packed) else frame
+
+
 def _samples(path: Path, wanted: int | None, topic: str | None) -> Iterator[Sample]:
     """All the frames of one file, or about `wanted`. Each kind's libraries load only when that kind turns up."""
     kind, depth = kind_of(path), BitDepth()
@@ -85,7 +90,7 @@ def _samples(path: Path, wanted: int | None, topic: str | None) -> Iterator[Samp
     else:
         samples = _video_samples(path, wanted)
     for sample in samples:
-        yield replace(sample, frame=depth.expand(sample.frame)) if isinstance(sample.frame, Packed) else sample
+        yield replace(sample, frame=full_range(sample.frame, depth))
 
 
 def _photo_samples(path: Path) -> Iterator[Sample]:

@@ -91,19 +91,25 @@ class SeekableBag:
         self._path, self._stopped, self._depth = path, stopped, BitDepth()
         self.duration, self.damage = 0.0, ""
         with closing(Bag(path)) as bag:
-            (self._topic,) = choose_cameras(bag, [topic] if topic else [])
+            (self.topic,) = choose_cameras(bag, [topic] if topic else [])
             camera = CameraTopic(self._depth)
-            if not (first := next(camera.frames(bag.messages(self._topic)), None)):
+            if not (first := next(camera.frames(bag.messages(self.topic)), None)):
                 cause = next(iter(camera.failures), bag.damage or "it is empty")
-                raise P2uieError(f"{path}: no frame of {self._topic} could be read ({cause})")
-            times = [message.time for message in islice(bag.messages(self._topic), RATE_SAMPLE)]
-        self._start = first[1].message.time
+                raise P2uieError(f"{path}: no frame of {self.topic} could be read ({cause})")
+            times = [message.time for message in islice(bag.messages(self.topic), RATE_SAMPLE)]
+        self.start = first[1].message.time  # nanoseconds
         rate = 1e9 * (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else 30
         self.rate = Fraction(min(max(round(rate), 1), 240))
-        threading.Thread(target=self._find_duration, name="p2uie-duration").start()
+        self._measuring = threading.Thread(target=self._find_duration, name="p2uie-duration")
+        self._measuring.start()
+
+    def wait_for_duration(self) -> float:
+        """Until then, `duration` grows as the bag is read."""
+        self._measuring.join()
+        return self.duration
 
     def _position(self, message: Message) -> float:
-        return (message.time - self._start) * 1e-9
+        return (message.time - self.start) * 1e-9
 
     def _messages(self, topic: str | None, since: int) -> Iterator[Message]:
         from p2uie_edge.io.bags.bag import Bag
@@ -121,20 +127,20 @@ class SeekableBag:
             end = 0
             for message in self._messages(None, END_OF_TIME):  # with no index, this reads it all
                 end = max(end, message.time)
-                if message.topic.name == self._topic:
+                if message.topic.name == self.topic:
                     self.duration = max(self.duration, self._position(message))
             since, back = end, round(1e9 * LOOK_BACK)
-            while self._start + 1e9 * self.duration < since - 1e9 / self.rate:  # a later frame may have been skipped
+            while self.start + 1e9 * self.duration < since - 1e9 / self.rate:  # a later frame may have been skipped
                 since, back = max(end - back, 0), 8 * back
-                for message in self._messages(self._topic, since):
+                for message in self._messages(self.topic, since):
                     self.duration = max(self.duration, self._position(message))
 
     def read(self, start: float) -> Generator[Placed, None, None]:
         """From the last message before `start`. Video gives frames only from its next key frame."""
         from p2uie_edge.io.bags.camera_topic import CameraTopic
 
-        since = max(self._start + round(1e9 * (start - LOOK_BACK)), 0) if start else 0
-        messages, first = self._messages(self._topic, since), list["Message"]()
+        since = max(self.start + round(1e9 * (start - LOOK_BACK)), 0) if start else 0
+        messages, first = self._messages(self.topic, since), list["Message"]()
         for message in messages if start else ():
             if self._position(message) > start:
                 first.append(message)

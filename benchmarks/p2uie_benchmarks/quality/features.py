@@ -10,6 +10,7 @@ import numpy as np
 
 GAP = 5  # frames between the two views of a match
 RATIO = 0.75  # Lowe's test
+FEWEST_TO_FIT = 15  # matches; some geometry fits fewer by chance
 
 
 def detectors() -> dict[str, Any]:
@@ -27,7 +28,7 @@ class Features(NamedTuple):
 
 
 def grey(picture: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
+    return picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
 
 
 def matched(first: Features, second: Features, norm: int) -> np.ndarray:
@@ -50,18 +51,23 @@ def still_features(picture: np.ndarray) -> dict[str, float]:
     return {"sift_features": len(upright.keypoints), "turned_matches": int((misses < 2).sum()), "edge_percent": edges}
 
 
-def inliers(frames: list[np.ndarray], gap: int) -> dict[str, float]:
-    """For each detector, the mean count of matches `gap` frames apart that fit one epipolar geometry."""
-    means = {}
-    for name, detector in detectors().items():
-        found, counts = [Features(*detector.detectAndCompute(grey(frame), None)) for frame in frames[::gap]], []
-        for first, second in pairwise(found):
-            points, fits = matched(first, second, detector.defaultNorm()), None
-            if len(points) >= 15:
-                _, fits = cv2.findFundamentalMat(points[:, 0], points[:, 1], cv2.FM_RANSAC, 1.0, 0.999)
-            counts.append(0 if fits is None else int(fits.sum()))
-        means[f"{name}_inliers"] = float(np.mean(counts))
-    return means
+def mean_inliers(frames: list[np.ndarray], detector: Any) -> float:
+    """The mean count of matches between neighbouring frames that fit one epipolar geometry."""
+    found, counts = [Features(*detector.detectAndCompute(grey(frame), None)) for frame in frames], []
+    for first, second in pairwise(found):
+        points, fits = matched(first, second, detector.defaultNorm()), None
+        if len(points) >= FEWEST_TO_FIT:
+            _, fits = cv2.findFundamentalMat(points[:, 0], points[:, 1], cv2.FM_RANSAC, 1.0, 0.999)
+        counts.append(0 if fits is None else int(fits.sum()))
+    return float(np.mean(counts))
+
+
+def inliers(frames: list[np.ndarray]) -> dict[str, float]:
+    return {f"{name}_inliers": mean_inliers(frames, detector) for name, detector in detectors().items()}
+
+
+def blur(picture: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(picture.astype(np.float32), (0, 0), sigma)
 
 
 class Flicker:
@@ -76,9 +82,6 @@ class Flicker:
         self._sources = [pixel_grid + flow.calc(small[i], small[i - 1], None) for i in range(1, len(small))]  # type: ignore[call-overload]
 
     def __call__(self, frames: list[np.ndarray]) -> float:
-        def blur(picture: np.ndarray, sigma: float) -> np.ndarray:
-            return cv2.GaussianBlur(picture.astype(np.float32), (0, 0), sigma)
-
         small = [blur(cv2.resize(frame, self.SIZE, interpolation=cv2.INTER_AREA), 1) for frame in frames]
         inner = slice(self.MARGIN, -self.MARGIN)
         steps = [

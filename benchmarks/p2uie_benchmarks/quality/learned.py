@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from p2uie_benchmarks.quality.measures import MEASURES, Measure
 from p2uie_edge.errors import reason
 
 TABLE_2 = ("musiq", "paq2piq", "uranker")
@@ -26,6 +27,13 @@ class LearnedMetrics:
                 self.missing[name] = f"{error.name} is not installed: pip install '.[iqa]'"
             except Exception as error:  # most often, its weights could not be downloaded
                 self.missing[name] = reason(error)
+
+    def measures(self) -> dict[str, Measure]:
+        meaning = "A measure of picture quality from pyiqa."
+        return {
+            name: MEASURES.get(name, Measure(name, meaning, metric.lower_better))
+            for name, metric in self.metrics.items()
+        }
 
     def __call__(self, picture: np.ndarray) -> dict[str, float]:
         if not self.metrics:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 VIEWS = 24  # the most; every pair is matched
+VIDEO_FRAMES = 90  # in a row, from which a video's views are taken
 
 
 def reconstruct(frames: list[np.ndarray]) -> dict[str, float]:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from p2uie_edge.errors import P2uieError
-from p2uie_edge.frames import Frame, as_picture
+from p2uie_edge.frames import as_picture
 from p2uie_edge.io.files import find_photos, kind_of
 from p2uie_edge.io.pairs import partners
 from p2uie_edge.io.sampling import all_frames, footage_in
 
-LONGEST = 1024  # pixels a side; larger pictures are shrunk before any method sees them
+LONGEST = 1024  # pixels a side; larger photos are shrunk before any method sees them
 # The folders of inputs and references: LSUI, UIEB, EUVP's three, and the plain names.
 LAYOUTS = [
     ("input", "GT"),
@@ -27,17 +26,8 @@ LAYOUTS = [
 ]
 
 
-def _bgr(frame: Frame) -> np.ndarray:
-    return cv2.cvtColor(as_picture(frame, LONGEST), cv2.COLOR_RGB2BGR)
-
-
 def read_picture(photo: Path) -> np.ndarray:
-    return _bgr(next(all_frames([photo])).frame)
-
-
-def read_clip(path: Path, count: int, topic: str | None = None) -> list[tuple[float, np.ndarray]]:
-    """The first `count` frames, each after its time in seconds."""
-    return [(sample.time, _bgr(sample.frame)) for sample in islice(all_frames([path], topic), count)]
+    return cv2.cvtColor(as_picture(next(all_frames([photo])).frame, LONGEST), cv2.COLOR_RGB2BGR)
 
 
 @dataclass
