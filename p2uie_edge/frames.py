@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from p2uie_edge.correction import LUMA, THUMBNAIL, Correction, kernels
+from p2uie_edge.correction import CELLS, LUMA, THUMBNAIL, Correction, fixed_point
 from p2uie_edge.threads import Bands
 
 MAX_PIXELS = 250_000_000
@@ -50,6 +52,19 @@ def _frozen(array: np.ndarray) -> np.ndarray:
 
 def _float32(array: np.ndarray) -> np.ndarray:
     return np.array(array, np.float32, order="C")
+
+
+def _kernels() -> ModuleType:
+    """Loaded on first use: numba takes longer to load than an ordinary photo, which needs none of them, to enhance."""
+    return import_module("p2uie_edge.correction.kernels")
+
+
+def _cell_means(rows: np.ndarray, width: int, channels: int, scale: float) -> np.ndarray:
+    from p2uie_edge.correction.steadying.kernels import cell_means  # on first use, as above
+
+    means = np.empty((channels, CELLS, CELLS), np.float32)
+    cell_means(_frozen(rows), width, scale, means)
+    return means
 
 
 def _blend(old: np.ndarray, new: np.ndarray, strength: float, most: int) -> np.ndarray:
@@ -117,6 +132,14 @@ class Packed:
             small = cv2.cvtColor(small, cv2.COLOR_GRAY2RGB if self._grey else cv2.COLOR_BGR2RGB)
         return np.multiply(small, 1 / self._white, dtype=np.float32)
 
+    def cells(self) -> np.ndarray:
+        """The mean colour of each cell: RGB planes, float32, in [0, 1]. It is far quicker than a thumbnail."""
+        if self.mask is not None:
+            return _float32(shrink(self.thumbnail(2 * CELLS, 2 * CELLS), CELLS, CELLS).transpose(2, 0, 1))
+        (width, height), channels = self.size, 1 if self._grey else 3
+        means = _cell_means(self.pixels.reshape(height, -1), width, channels, 1 / self._white)
+        return means.repeat(3, axis=0) if self._grey else means if self.rgb else means[::-1].copy()
+
     def luma(self, fill_hidden: bool = True) -> Luma:
         plane = self.pixels.reshape(self.size[::-1]) if self._grey else cv2.cvtColor(self.pixels, self._to_grey)
         if self.mask is not None and fill_hidden:
@@ -135,15 +158,18 @@ class Packed:
         in_place = self.disposable and self.pixels.flags.writeable and not self._grey and self.mask is None
         out = self.pixels if in_place else np.empty_like(self.pixels)
         rows = _frozen(self.pixels.reshape(height, -1)), out.reshape(height, -1)
-        matrix, gain, offset = correction.matrix, correction.grid[..., :3], correction.grid[..., 3:] * white
+        matrix, planes = correction.matrix, correction.grid.transpose(2, 0, 1)
         if self._grey:
+            gain, offset = correction.grid[..., :3], correction.grid[..., 3:] * white
             grid = np.dstack([(gain * matrix.sum(axis=1)) @ LUMA, offset @ LUMA])
-            kernel = partial(kernels.grey, *rows, _float32(grid))
+            kernel = partial(_kernels().grey, *rows, _float32(grid), white, strength)
         else:
             order = slice(None, None, 1 if self.rgb else -1)
-            grid = np.concatenate([gain[..., order], offset[..., order]], axis=2)
-            kernel = partial(kernels.colour, *rows, _float32(matrix[order, order]), _float32(grid))
-        bands.run(partial(kernel, white, strength), height, width * height)
+            matrix, planes = matrix[order, order], np.concatenate([planes[:3][order], planes[3:][order] * white])
+            kernel = fixed_point.colour(*rows, matrix, planes, strength) or partial(
+                _kernels().colour, *rows, _float32(matrix), _float32(planes.transpose(1, 2, 0)), white, strength
+            )
+        bands.run(kernel, height, width * height)
         return self.showing(out)
 
     def replaced(self, picture: np.ndarray, strength: float) -> Packed:
@@ -202,6 +228,12 @@ class Yuv:
         codes = cv2.merge([shrink(plane, width, height) for plane in self.visible()]).astype(np.float32)
         return cv2.transform(codes, np.column_stack([decode, -decode @ black])).clip(0, 1)
 
+    def cells(self) -> np.ndarray:
+        _, decode, black = yuv_coding(*self.weights, self.bits, self.full_range)
+        pairs = zip(self.planes, self.visible(), strict=True)
+        codes = np.array([_cell_means(rows, visible.shape[1], 1, 1.0).ravel() for rows, visible in pairs])
+        return (decode @ (codes - black[:, None])).clip(0, 1).reshape(3, CELLS, CELLS)
+
     def luma(self) -> Luma:
         encode, _, black = yuv_coding(*self.weights, self.bits, self.full_range)
         return Luma(_frozen(self.visible()[0]), int(black[0]), round(black[0] + encode[0].sum()))
@@ -216,7 +248,7 @@ class Yuv:
         width, height = self.size
         field_step = 2 if self.interlaced and height % 4 == 0 else 1
         kernel = partial(
-            kernels.yuv, tuple(map(_frozen, self.planes)), out, width, decode, black, _float32(encode * strength),
+            _kernels().yuv, tuple(map(_frozen, self.planes)), out, width, decode, black, _float32(encode * strength),
             2.0**self.bits - 1, _float32(correction.matrix), _float32(correction.grid), field_step,
         )  # fmt: skip
         bands.run(kernel, len(out[1]), width * height)

@@ -9,6 +9,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from p2uie_edge import Enhancer
+from p2uie_edge.correction import fixed_point
 from p2uie_edge.frames import Yuv
 
 
@@ -26,6 +27,7 @@ CASES = {
     "colour": ({}, np.asarray),
     "grey": ({}, grey),
     "yuv": ({}, yuv),
+    "too narrow for fixed point": ({}, lambda frame: frame[:, :31]),
     "tracking": ({"purpose": "tracking"}, np.asarray),
 }
 ANY_ARITHMETIC = r"\b(f?add|f?sub|f?mul|fml[as]|[fsu]abd|[fsu]m(ax|in)\w*)\s+v\d+\.(4s|8h|16b)"
@@ -33,6 +35,7 @@ ANY_ARITHMETIC = r"\b(f?add|f?sub|f?mul|fml[as]|[fsu]abd|[fsu]m(ax|in)\w*)\s+v\d
 # loop over pixels can give.
 VECTOR_INSTRUCTIONS = {
     "p2uie_edge.correction.kernels": r"fcvtz[su]\s+v\d+\.4s",  # four floats become levels
+    "p2uie_edge.correction.steadying.kernels": ANY_ARITHMETIC.replace("f?add", "[fu]?addw?"),
     "p2uie_edge.temporal.kernels": ANY_ARITHMETIC,
 }
 
@@ -61,6 +64,7 @@ def kernels(module):
 if __name__ == "__main__":
     results = Path(sys.argv[2])
     np.savez(results, **pictures(np.load(sys.argv[1])))
+    results.with_name("fixed_point.s").write_text(fixed_point.compiled().assembly())
     for module in VECTOR_INSTRUCTIONS:
         for name, kernel in kernels(module).items():
             for index, assembly in enumerate(kernel.inspect_asm().values()):

@@ -5,9 +5,10 @@ import pytest
 import torch
 from helpers import difference
 
-from p2uie_edge.correction import LUMA, Correction
+from p2uie_edge.correction import LUMA, Correction, fixed_point
 from p2uie_edge.correction.fit import fit
 from p2uie_edge.frames import Packed, Yuv
+from p2uie_edge.lanes import Program
 from p2uie_edge.networks.apply import affine, limit
 from p2uie_edge.threads import Bands
 
@@ -37,6 +38,31 @@ def test_colour_matches_training_to_one_level(seed):
     wanted = in_torch(frame[..., order] / white, correction)[1][..., order] * white
     out = Packed(frame, rgb).corrected(correction, strength, Bands(3)).pixels
     assert difference(out, frame + strength * (wanted - frame)).max() < (1 if white == 255 else 4)
+
+
+@pytest.mark.parametrize("most_gain", [1.1, 4, 7, 15, 40])
+@pytest.mark.parametrize("seed", range(4))
+def test_no_gain_overflows_on_either_side_of_the_range_of_fixed_point(most_gain, seed):
+    rng = np.random.default_rng(seed)
+    frame, gains = rng.integers(0, 256, (90, 200, 3), np.uint8), rng.uniform(0.2, most_gain, (5, 7, 3))
+    frame[::3] = rng.choice([0, 255], frame[::3].shape)
+    grid = np.dstack([gains, 0.4 - gains * rng.random(gains.shape)])
+    correction = Correction(np.float32(np.eye(3) + rng.normal(0, 0.03 * seed, (3, 3))), np.float32(grid))
+    out = Packed(frame, rgb=True).corrected(correction, 1.0, Bands(1)).pixels
+    assert difference(out, in_torch(frame / 255, correction)[1] * 255).max() < 1
+
+
+@pytest.mark.parametrize("feature", ["avx2", "ssse3", "none"])
+def test_fixed_point_gives_the_same_pixels_on_any_cpu_and_writes_nothing_else(monkeypatch, feature):
+    rng, program = np.random.default_rng(0), Program(fixed_point.trace, fixed_point.TYPES, [feature])
+    for width in 32, 33, 47, 64, 95, 641:
+        room, correction = rng.integers(0, 256, (12, width, 3), np.uint8), random_correction(rng)
+        wanted = room.copy()
+        wanted[1:-1] = Packed(room[1:-1]).corrected(correction, 0.7, Bands(1)).pixels
+        with monkeypatch.context() as patch:
+            patch.setattr(fixed_point, "compiled", lambda: program)
+            Packed(room[1:-1], disposable=True).corrected(correction, 0.7, Bands(1))
+        assert np.array_equal(room, wanted)
 
 
 @pytest.mark.parametrize("shape", [(128, 128), (64, 64), (16, 16), (48, 71), (3, 1), (1, 1)])

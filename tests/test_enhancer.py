@@ -210,8 +210,8 @@ assert isinstance(kernels.grey._cache, caching.NullCache)
 
 
 def test_a_library_that_fails_to_import_is_shown_as_the_cause(tmp_path):
-    (tmp_path / "numba.py").write_text("import numpy\nnumpy.removed_long_ago")
+    (tmp_path / "cv2.py").write_text("import numpy\nnumpy.removed_long_ago")
     command = [sys.executable, "-c", "from p2uie_edge import Enhancer"]
     errors = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
-    assert "numba.py" in errors
+    assert "cv2.py" in errors
     assert "removed_long_ago" in errors.splitlines()[-1]

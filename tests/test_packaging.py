@@ -13,7 +13,7 @@ from ros_workspace import ros_venv
 PACKAGES = ["p2uie_edge", "export/p2uie_export", "training/p2uie_training", "benchmarks/p2uie_benchmarks"]
 # The parts of p2uie_edge, from the bottom. Each imports only from its own row and those before it.
 LAYERS = [
-    {"errors", "telemetry", "threads", "jit", "atomic", "pairing", "clock", "controls"},
+    {"errors", "telemetry", "threads", "jit", "lanes", "atomic", "pairing", "clock", "controls"},
     {"correction", "frames", "bit_depth"},
     {"temporal"},
     {"models", "networks", "backends"},

@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from p2uie_edge.backends import Runner
-from p2uie_edge.correction import THUMBNAIL, Correction
+from p2uie_edge.correction import Correction
 from p2uie_edge.correction.bars import ModelInput
-from p2uie_edge.correction.temporal_filter import TemporalFilter
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Frame
 from p2uie_edge.models.estimators import Estimator, Outputs, all_finite, to_batch
 from p2uie_edge.models.scheduler import Scheduler
+from p2uie_edge.threads import Bands
+
+if TYPE_CHECKING:
+    from p2uie_edge.correction.steadying.temporal_filter import TemporalFilter
+
+
+def compile_kernels(frame: Frame) -> None:
+    """Calls each kernel that steadies or corrects frames of this layout, so that none compiles later."""
+    from p2uie_edge.correction.steadying.scene_motion import UNMOVED, warp
+
+    warp(frame.cells(), UNMOVED)
+    identity = Correction.identity()
+    for gain in 1, 100:  # within the range of fixed point, and past it
+        frame.corrected(Correction(identity.matrix, gain * identity.grid), 1.0, Bands(1))
 
 
 class Corrector:
@@ -22,19 +36,23 @@ class Corrector:
     def __init__(self, runner: Runner, estimator: Estimator, every: int | None, background: bool, threads: int) -> None:
         self.runner, self._estimator = runner, estimator
         self.model_runs = 0
-        self._filter = TemporalFilter()
-        self._scheduler = Scheduler(self._filter, estimator, every, background, threads)
+        self._scheduler = Scheduler(estimator, every, background, threads)
+
+    @cached_property
+    def _filter(self) -> TemporalFilter:
+        """Loaded on first use, since it needs numba and photos do not."""
+        from p2uie_edge.correction.steadying.temporal_filter import TemporalFilter
+
+        return TemporalFilter()
 
     def estimate_next(self, frame: Frame, interval: float | None) -> Correction:
         """The steadied Correction for the next frame of the sequence. `interval` is from FrameClock.tick."""
-        thumbnail = frame.thumbnail(THUMBNAIL, THUMBNAIL)
-        self._filter.advance(thumbnail, frame.size, interval)
+        self._filter.advance(frame.cells(), frame.size, interval)
         try:
-            self._scheduler.collect()
-            if self._scheduler.needs_inference():
-                size = self.runner.working_size(frame.size)
-                image = thumbnail if size == (THUMBNAIL, THUMBNAIL) else frame.thumbnail(*size)
-                self._scheduler.start_inference(partial(self._infer, ModelInput.of(frame, image)))
+            self._scheduler.collect(self._filter)
+            if self._scheduler.needs_inference(self._filter):
+                source = ModelInput.of(frame, self._at_working_size(frame))
+                self._scheduler.start_inference(self._filter, partial(self._infer, source))
         except BaseException:
             self._filter.reset()  # so that the next frame runs the model again, and does not pass as enhanced
             raise

@@ -1,0 +1,1 @@
+"""Steadies a video's Corrections in time."""
