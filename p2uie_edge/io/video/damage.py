@@ -23,7 +23,7 @@ def _nal_units(data: bytes, extradata: bytes | None) -> Iterator[bytes]:
 
 
 def is_damaged(packet: av.Packet[Any]) -> bool:
-    codec = packet.stream.codec_context
+    codec = packet.stream.codec_context  # type: ignore[union-attr]
     if codec.name == "mjpeg":
         from p2uie_edge.io.photo.jpeg import jpeg_damage
 

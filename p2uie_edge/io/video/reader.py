@@ -215,7 +215,7 @@ class VideoReader:
         """The frames of every camera, or `only` of that track, in among the packets of the other tracks."""
         cameras = self.cameras if only is None else {only: self.cameras[only]}
         for packet in self._readable_packets():
-            if camera := cameras.get(packet.stream.index):
+            if camera := cameras.get(packet.stream.index):  # type: ignore[union-attr]
                 yield from map(camera.timed, camera.decoder.decode(packet))
             else:
                 yield packet

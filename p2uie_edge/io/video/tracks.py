@@ -64,7 +64,7 @@ def is_chapter_track(stream: Stream) -> bool:
 def _copy_of(stream: Stream, container: OutputContainer) -> Stream:
     copy = container.add_stream_from_template(stream, opaque=True)
     if codec_name(stream) == "rawvideo":  # only the tag says what its pixels are
-        copy.codec_context.codec_tag = stream.codec_context.codec_tag
+        copy.codec_context.codec_tag = stream.codec_context.codec_tag  # type: ignore[union-attr]
     return copy
 
 
@@ -162,7 +162,7 @@ class Tracks:
         self._tracks[stream.index] = track
 
     def write(self, packet: av.Packet[Any]) -> None:
-        if not (track := self._tracks.get(packet.stream.index)):
+        if not (track := self._tracks.get(packet.stream.index)):  # type: ignore[union-attr]
             return
         track.retime(packet)
         if not track.converted:

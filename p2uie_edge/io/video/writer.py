@@ -80,7 +80,7 @@ class VideoWriter:
             codec = self.stream.codec_context
             codec.extradata, codec.bit_rate, codec.framerate = None, 0, rate
             codec.flags = Flags.global_header if kind != "mpegts" else 0
-            codec.options = options
+            codec.options = options  # type: ignore[assignment]
         else:
             self.stream = container.add_stream(self._encoder, rate, options)  # type: ignore[assignment]
         self.stream.time_base = self._tick
