@@ -9,7 +9,12 @@ from numpy import ndarray
 from p2uie_edge.correction import CELLS
 from p2uie_edge.jit import inline, kernel
 
-SAMPLED_ROWS = 6  # of each cell, for its mean
+SAMPLED_ROWS, SAMPLED_COLUMNS = 6, 16  # of each cell, for its mean
+
+
+@inline
+def _sampled_row(source: ndarray, cell: int, sample: int) -> ndarray:
+    return source[(2 * (cell * SAMPLED_ROWS + sample) + 1) * len(source) // (2 * CELLS * SAMPLED_ROWS)]
 
 
 @kernel
@@ -18,27 +23,22 @@ def cell_means(source: ndarray, width: int, scale: float, out: ndarray) -> None:
 
     `source` has as many interleaved channels as `out` has planes, and its rows may be padded past `width` pixels.
     """
-    height, channels = len(source), len(out)
+    channels = len(out)
     totals = np.empty(width * channels, np.uint32)
+    columns = np.empty(CELLS * SAMPLED_COLUMNS, np.uint32)
+    for sample in range(len(columns)):
+        columns[sample] = (2 * sample + 1) * width // (2 * len(columns)) * channels
     for cell in range(CELLS):
-        totals[:] = 0
-        for sample in range(cell * SAMPLED_ROWS, (cell + 1) * SAMPLED_ROWS):
-            row = source[(2 * sample + 1) * height // (2 * CELLS * SAMPLED_ROWS)]
-            for x in range(width * channels):
-                totals[x] += row[x]
+        a, b, c = _sampled_row(source, cell, 0), _sampled_row(source, cell, 1), _sampled_row(source, cell, 2)
+        d, e, f = _sampled_row(source, cell, 3), _sampled_row(source, cell, 4), _sampled_row(source, cell, 5)
+        for x in range(width * channels):
+            totals[x] = a[x] + b[x] + c[x] + d[x] + e[x] + f[x]
         for column in range(CELLS):
-            start = column * width // CELLS
-            count = max((column + 1) * width // CELLS - start, 1)
-            part, share = totals[start * channels :], scale / (count * SAMPLED_ROWS)
-            first = second = third = uint32(0)
-            if channels == 1:
-                for x in range(count):
-                    first += part[x]
-            else:
-                for x in range(count):
-                    first, second, third = first + part[3 * x], second + part[3 * x + 1], third + part[3 * x + 2]
-                out[1, cell, column], out[2, cell, column] = second * share, third * share
-            out[0, cell, column] = first * share
+            for channel in range(channels):
+                total = uint32(0)
+                for sample in range(SAMPLED_COLUMNS):
+                    total += totals[columns[column * SAMPLED_COLUMNS + sample] + uint32(channel)]
+                out[channel, cell, column] = total * (scale / (SAMPLED_ROWS * SAMPLED_COLUMNS))
 
 
 @inline

@@ -27,8 +27,9 @@ GAIN, OFFSET, LEVEL, PICTURE = slice(0, 3), slice(3, 6), slice(3, 6), slice(6, 9
 
 NEIGHBOURHOOD = 0.85  # cells: the radius over which a change is measured
 UNCHANGED = 0.02  # a neighbourhood's change that is still noise
-CHANGED = 0.07  # one that calls for a new estimate
-CAST_CHANGED = 0.007  # a change of the whole frame's colour that does so
+SUDDEN = 0.07  # one from a frame to the next that calls for a new estimate at once
+STALE = 0.14  # one since the estimate that calls for another
+STALE_CAST = 0.007  # a change of the whole frame's colour that does so
 CUT = 0.06  # the mean change from one frame to the next
 WIDESPREAD = 0.25  # the share of the frame past which a change is no longer local
 BLACK = 0.05  # cells darker than this have less and less added to them, so that bars and unlit water stay black
@@ -171,13 +172,13 @@ class TemporalFilter:
     @property
     def sudden(self) -> bool:
         """Part of the scene has changed since the last frame."""
-        return self._shot.peak_change > CHANGED
+        return self._shot.peak_change > SUDDEN
 
     @property
     def stale(self) -> bool:
         """The scene is no longer the one that the estimate was made for."""
         drift = self._shot.cells - self._shot.estimate[PICTURE]
-        return _local_change(drift).max() > CHANGED or _cast_change(drift) > CAST_CHANGED
+        return _local_change(drift).max() > STALE or _cast_change(drift) > STALE_CAST
 
     def advance(self, cells: np.ndarray, size: tuple[int, int], interval: float | None) -> None:
         """`interval` is the seconds since the last frame, or None to start again."""
@@ -191,7 +192,7 @@ class TemporalFilter:
     def mark_keyframe(self) -> None:
         """The model is about to run on the current frame."""
         self._keyframe, self._shot.keyframe_sources = self._shot.cells, UNMOVED
-        self._between_keyframes, self._suddenness = self.age, ramp(self._peak_change, CHANGED, 2 * CHANGED)
+        self._between_keyframes, self._suddenness = self.age, ramp(self._peak_change, SUDDEN, 2 * SUDDEN)
         self.age, self.frames, self._peak_change = 0.0, 0, 0.0
 
     def update(self, correction: Correction) -> None:
