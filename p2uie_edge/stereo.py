@@ -48,7 +48,7 @@ class Stereo:
     A near object is in a different column for each eye, but in the same row. So the Correction is
     refitted to vary from row to row alone, and then maps a point to the same colour in both.
     The model sees the reference eye: the left, or the colour one if the other is mono.
-    For the tracking picture the eyes share nothing: each has a history of its own.
+    Each eye has a history of its own, and for the tracking picture they share nothing.
     """
 
     def __init__(self, enhancer: Enhancer) -> None:
@@ -68,10 +68,10 @@ class Stereo:
             raise P2uieError("a stereo pair needs at least one frame")
         enhancer = self.enhancer
         if enhancer.purpose == "tracking":
-            results = {eye: enhancer.track(frame, timestamp, eye) for eye, frame in frames.items()}
+            results = {eye: enhancer(frame, timestamp, eye=eye) for eye, frame in frames.items()}
         else:
             corrections = self._reuse(frames, timestamp) or self._estimate(frames, timestamp)
-            frames = {eye: enhancer.without_snow(frame, timestamp, eye) for eye, frame in frames.items()}
+            frames = {eye: enhancer.clean(frame, corrections[eye], timestamp, eye=eye) for eye, frame in frames.items()}
             results = {eye: enhancer.apply(frame, corrections[eye]) for eye, frame in frames.items()}
         return results.get(LEFT), results.get(RIGHT)
 

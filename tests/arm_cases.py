@@ -17,6 +17,10 @@ def grey(frame):
     return np.ascontiguousarray(frame[..., 1])
 
 
+def noisy(frame):
+    return np.uint8((frame + np.random.default_rng(frame.sum()).normal(0, 10, frame.shape)).clip(0, 255))
+
+
 def yuv(frame):
     y, v, u = cv2.split(frame[..., [1, 0, 2]])
     return Yuv((y, u[::2, ::2] // 2 + 64, v[::2, ::2] // 2 + 64), y.shape[1], (0.2126, 0.0722), 8, True)
@@ -24,10 +28,11 @@ def yuv(frame):
 
 # Name: the Enhancer's options, and the layout that a BGR frame is put in. Together they must run every kernel.
 CASES = {
-    "colour": ({}, np.asarray),
-    "grey": ({}, grey),
-    "yuv": ({}, yuv),
     "too narrow for fixed point": ({}, lambda frame: frame[:, :31]),
+    "colour": ({"denoise": 0}, np.asarray),
+    "grey": ({"denoise": 0}, grey),
+    "yuv": ({"denoise": 0}, yuv),
+    "denoise": ({"brightness": 0.3}, noisy),  # dimmed, or a difference of one level would be multiplied
     "tracking": ({"purpose": "tracking"}, np.asarray),
 }
 ANY_ARITHMETIC = r"\b(f?add|f?sub|f?mul|fml[as]|[fsu]abd|[fsu]m(ax|in)\w*)\s+v\d+\.(4s|8h|16b)"
@@ -37,6 +42,7 @@ VECTOR_INSTRUCTIONS = {
     "p2uie_edge.correction.kernels": r"fcvtz[su]\s+v\d+\.4s",  # four floats become levels
     "p2uie_edge.correction.steadying.kernels": ANY_ARITHMETIC.replace("f?add", "[fu]?addw?"),
     "p2uie_edge.temporal.kernels": ANY_ARITHMETIC,
+    "p2uie_edge.temporal.denoise.kernels": ANY_ARITHMETIC,
 }
 
 

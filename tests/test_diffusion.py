@@ -74,11 +74,11 @@ def test_in_the_background_no_frame_waits_and_the_answer_follows_the_camera(bund
         out[..., 16:32, 28:40] += 0.3
         return {"picture": out}
 
-    enhancer._corrector.runner.run = slow_model
+    enhancer._picture.corrector.runner.run = slow_model
     views = [np.ascontiguousarray(scene[60:300, 4 * i : 4 * i + 320]) for i in range(16)]
     assert all(np.array_equal(enhancer(view), view) for view in views)
     answer.set()
-    enhancer._corrector._scheduler._worker.submit(int).result()  # queued behind the model
+    enhancer._picture.corrector._scheduler._worker.submit(int).result()  # queued behind the model
     lift = [enhancer(views[-1]).astype(float) - views[-1] for _ in range(40)][-1].mean(axis=(0, 2))
     weights = np.clip(lift - lift.max() / 2, 0, None)
     assert np.average(np.arange(320), weights=weights) == pytest.approx(170 - 60, abs=12)

@@ -17,7 +17,7 @@ LAYERS = [
     {"correction", "frames", "bit_depth"},
     {"temporal"},
     {"models", "networks", "backends"},
-    {"enhancer", "stereo", "failsafe"},
+    {"pictures", "enhancer", "stereo", "failsafe"},
     {"io"},
     {"pipelines"},
     {"view"},

@@ -8,8 +8,10 @@ import pytest
 from helpers import ROOT
 from ros_workspace import run_node_tests
 
+from p2uie_edge.controls import LIMITS, Controls
+
 sys.path.append(str(ROOT / "ros2_ws/src/p2uie_ros"))
-from p2uie_ros import launch_arguments, transport
+from p2uie_ros import launch_arguments, parameters, transport
 
 PACKAGE = ROOT / "ros2_ws/src/p2uie_ros"
 
@@ -39,6 +41,12 @@ def test_the_profile_is_applied_only_where_it_fits(monkeypatch, environment, meg
 @pytest.mark.parametrize("wish", [{"ROS_LOCALHOST_ONLY": "1"}, {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}])
 def test_a_wish_to_stay_on_this_machine_is_kept(wish):
     assert "127.0.0.1" in (ROOT / "ros2_ws/src/p2uie_ros/config" / transport.profile_name(wish)).read_text()
+
+
+def test_the_node_s_controls_have_the_library_s_defaults_and_limits():
+    settings = {name: parameters.SETTINGS[name] for name in parameters.CONTROLS}
+    assert {name: setting.default for name, setting in settings.items()} == vars(Controls())
+    assert {name: setting.limits for name, setting in settings.items() if setting.limits} == LIMITS
 
 
 def launch(stereo=False, **typed):

@@ -92,9 +92,9 @@ def test_a_video_is_tuned_compared_scrubbed_and_saved_from_the_keyboard(tmp_path
         for key in "4444":
             press(key)
         until(lambda: (now := canvas(page)).mean() > 1.08 * colour.mean() and not is_grey(now))
-        for key in "115n?":
+        for key in "1157n?":
             press(key)
-        options = ["--strength", "0.9", "--brightness", "1.2", "--saturation", "0.95", "--desnow"]
+        options = ["--strength", "0.9", "--brightness", "1.2", "--saturation", "0.95", "--denoise", "0.95", "--desnow"]
         expect(page.locator("#batch-command")).to_have_text(shlex.join(["p2uie", "enhance", str(clip), *options]))
         command = shlex.split(page.locator("#command").inner_text())
         assert command == ["p2uie", "view", str(clip), *options, "--folder", str(folder), "--port", "0"]

@@ -46,6 +46,7 @@ def main(
     purpose: Annotated[str, Option(help="viewing, or tracking for the grey picture made for SLAM.")] = "viewing",
     brightness: options.Brightness = 1.0,
     saturation: options.Saturation = 1.0,
+    denoise: options.Denoise = 1.0,
     desnow: options.Desnow = False,
     bits: Annotated[
         int | None, Option(min=8, max=16, help="How many bits of 16 the camera uses. Default: found from the frames.")
@@ -75,7 +76,7 @@ def main(
         working = options.parse_size(size)
         return p2uie_edge.Enhancer(
             model, backend, strength, render, purpose=purpose, brightness=brightness, saturation=saturation,
-            desnow=desnow, bits=bits, size=working, every=every, threads=threads, **live,
+            denoise=denoise, desnow=desnow, bits=bits, size=working, every=every, threads=threads, **live,
         )  # fmt: skip
 
     if purpose not in PURPOSES:

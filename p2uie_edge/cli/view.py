@@ -54,6 +54,7 @@ def main(
     strength: options.Strength = 1.0,
     brightness: options.Brightness = 1.0,
     saturation: options.Saturation = 1.0,
+    denoise: options.Denoise = 1.0,
     desnow: options.Desnow = False,
     topic: options.Topic = None,
     bitrate: Annotated[str | None, Option(help="Of relays and recordings, such as 4M or 800k.")] = None,
@@ -70,10 +71,10 @@ def main(
     from p2uie_edge.view.access import Access
     from p2uie_edge.view.folder import Folder
     from p2uie_edge.view.server import serve
-    from p2uie_edge.view.settings import Settings
+    from p2uie_edge.view.settings import SharedControls
     from p2uie_edge.view.station import Arguments, Station
 
-    settings, addresses = Settings(strength, brightness, saturation, desnow), output or []
+    settings, addresses = SharedControls(strength, brightness, saturation, denoise, desnow), output or []
     check_addresses([source] if source else [], [name for name in [*addresses, raw] if name and not is_live(name)])
     if topic and is_live(source or ""):
         raise P2uieError("--topic is for bags")

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from p2uie_edge.correction import LUMA
-from p2uie_edge.frames import Frame, Packed, shrink
+from p2uie_edge.frames import Frame, Luma, Packed, shrink
 from p2uie_edge.temporal.scene import Scene
 
 SURROUNDINGS = 8  # working pixels to one sample of the colour round a speck
@@ -22,10 +22,8 @@ def _patched(image: np.ndarray, mask: np.ndarray, filling: np.ndarray) -> np.nda
     return cv2.copyTo(cv2.resize(filling, size), inside, image.copy()).reshape(image.shape)
 
 
-def without_snow(frame: Frame, scene: Scene, timestamp: float | None) -> Frame:
-    """Adds `frame` to `scene`. Only the specks' pixels change."""
-    luma = frame.luma()
-    scene.add(luma, timestamp)
+def without_snow(frame: Frame, luma: Luma, scene: Scene) -> Frame:
+    """The frame's `luma` has just been added to `scene`. Only the specks' pixels change."""
     width, height = scene.history.size
     mask = (scene.history.specks > 0.5).view(np.uint8)[: (height + 1) // 2, : (width + 1) // 2]
     if not mask.any():

@@ -32,9 +32,8 @@ def _fine_share(scene: Scene, luma: Luma) -> np.ndarray:
     return edges / (edges + (SHARP_FROM * (_pixel_noise(luma) + 0.3)) ** 2) * (1 - dilate(halve(scene.history.specks)))
 
 
-def tracking_picture(luma: Luma, scene: Scene, timestamp: float | None, strength: float) -> np.ndarray:
-    """Adds `luma` to `scene`, and returns the picture in its codes."""
-    scene.add(luma, timestamp)
+def tracking_picture(luma: Luma, scene: Scene, strength: float) -> np.ndarray:
+    """In the codes of `luma`, which has just been added to `scene`."""
     history, plane = scene.history.image.full, luma.plane
     maps = (widen(layer, history) for layer in (*light_and_gain(scene.history), _fine_share(scene, luma)))
     slopes, offsets = scene.working, blur(history, SMOOTHING / scene.factor, out=scene.history.spare)

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from p2uie_edge.controls import CONTROLS, LIMITS
+from p2uie_edge.controls import LIMITS
 from p2uie_edge.enhancer import Enhancer
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.failsafe import FailsafeEnhancer
@@ -20,7 +20,7 @@ from p2uie_edge.io.video.pixels import as_yuv
 from p2uie_edge.pipelines.live import LiveSession, Pictures
 from p2uie_edge.view.folder import Folder
 from p2uie_edge.view.jpeg import encode_jpeg
-from p2uie_edge.view.settings import Settings
+from p2uie_edge.view.settings import SharedControls
 
 SNAPSHOT_QUALITY = 95
 OLDEST_SNAPSHOT = 2.0  # seconds; an older live frame would be filed under a time that it does not show
@@ -41,7 +41,7 @@ class Station(ExitStack):
     """Use it as a context manager. `snapshot` and `record` wait for the disk, and are for one thread at a time."""
 
     def __init__(
-        self, session: LiveSession, settings: Settings, folder: Folder, arguments: Arguments, bitrate: int | None
+        self, session: LiveSession, settings: SharedControls, folder: Folder, arguments: Arguments, bitrate: int | None
     ) -> None:
         super().__init__()
         self.session, self.settings, self._folder, self._arguments = session, settings, folder, arguments
@@ -71,11 +71,9 @@ class Station(ExitStack):
 
     def apply_settings(self) -> None:
         """Call it often, since some take effect only when something has loaded."""
-        failsafe, controls = self.session.enhancer, {name: getattr(self.settings, name) for name in CONTROLS}
-        # Snow removal uses the tracker's kernels, and would hold up the picture while they compile.
-        controls["desnow"] = self.settings.desnow and self.tracker() is not None
-        failsafe.controls, failsafe.enabled = controls, self.settings.enabled
-        applied = controls, failsafe.enabled, failsafe.load_finished.is_set()
+        failsafe = self.session.enhancer
+        failsafe.controls, failsafe.enabled = self.settings, self.settings.enabled
+        applied = failsafe.usable_controls(), failsafe.load_finished.is_set()
         if applied != self._applied and self.playback:
             self.playback.repeat()
         self._applied = applied
@@ -103,7 +101,7 @@ class Station(ExitStack):
 
     def status(self) -> dict[str, Any]:
         status, playback, arguments = self.session.status(), self.playback, self._arguments
-        enhancers = {"Not enhanced": self.session.enhancer, "No tracking picture or snow removal": self._tracker}
+        enhancers = {"Not enhanced": self.session.enhancer, "No tracking picture": self._tracker}
         warnings = [
             f"{loss}: {enhancer.problem}"
             for loss, enhancer in enhancers.items()
@@ -114,7 +112,7 @@ class Station(ExitStack):
         preparing = ""
         if not self.session.enhancer.load_finished.is_set():
             preparing = "Not enhanced yet: the model is loading"
-        elif self.settings.desnow and not self.session.enhancer.controls["desnow"]:
+        elif self.session.enhancer.usable_controls() != self.settings:
             preparing = "Preparing snow removal"
         picture = [*filter(None, [arguments.source]), *arguments.picture, *self.settings.options()]
         return {

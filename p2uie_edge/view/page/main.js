@@ -98,7 +98,7 @@ function moveSliders() {
 const actions = {
   enabled: () => set({ enabled: !status.settings.enabled }),
   desnow: () => set({ desnow: !status.settings.desnow }),
-  reset: () => set({ strength: 1, brightness: 1, saturation: 1 }) && toast("Strength, brightness and saturation 100%"),
+  reset: () => set({ strength: 1, brightness: 1, saturation: 1, denoise: 1 }) && toast("All four sliders 100%"),
   adjust: () => ($("sliders").hidden = !$("sliders").hidden),
   wipe: () => toggleView("wipe"),
   tracking: () => toggleView("tracking"),
@@ -125,7 +125,8 @@ const KEYS = [
   { keys: ["1", "2"], does: "Strength", run: (direction) => nudge("strength", direction) },
   { keys: ["3", "4"], does: "Brightness", run: (direction) => nudge("brightness", direction) },
   { keys: ["5", "6"], does: "Saturation", run: (direction) => nudge("saturation", direction) },
-  { keys: ["0"], does: "Reset those three", run: actions.reset },
+  { keys: ["7", "8"], does: "Denoise", run: (direction) => nudge("denoise", direction) },
+  { keys: ["0"], does: "Reset those four", run: actions.reset },
   { keys: ["A"], does: "Show their sliders", run: actions.adjust },
   { keys: ["W"], does: "Before-and-after wipe", run: actions.wipe },
   { keys: [",", "."], does: "Move the wipe, or drag it", run: (direction) => picture.moveWipe(direction * STEP) },

@@ -62,7 +62,7 @@ class ImageOutput:
             self._compressed.publish(_message(CompressedImage, source, fields))
 
 
-class Camera:
+class CameraTopics:
     def __init__(self, node: Any, prefix: str, settings: dict[str, Any], receive: Callable[[Any], None]) -> None:
         self._settings, lossless = settings, settings["lossless"]
         image, enhanced = (node.resolve_topic_name(prefix + name) for name in ("image_raw", "enhanced/image"))

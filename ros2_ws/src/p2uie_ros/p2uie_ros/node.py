@@ -22,6 +22,7 @@ from std_msgs.msg import Header
 
 from p2uie_edge import Enhancer, P2uieError
 from p2uie_edge.bit_depth import BitDepth
+from p2uie_edge.controls import Controls
 from p2uie_edge.errors import reason
 from p2uie_edge.failsafe import FailsafeEnhancer
 from p2uie_edge.frames import Packed
@@ -30,9 +31,10 @@ from p2uie_edge.io.addresses import redact_url
 from p2uie_edge.io.streams.source import Source
 from p2uie_edge.io.video.pixels import as_bgr
 from p2uie_edge.pairing import Pair, Pairer
+from p2uie_edge.temporal.scenes import Scenes
 from p2uie_edge.threads import Mailbox
 from p2uie_ros import parameters
-from p2uie_ros.camera import Camera, ImageOutput
+from p2uie_ros.camera import CameraTopics, ImageOutput
 from p2uie_ros.diagnostics import Health
 
 GRAPH_POLL = 0.1  # seconds; Humble has no event for a publisher or subscriber appearing
@@ -82,7 +84,7 @@ class EnhanceNode(Node):
         self.settings = settings = parameters.declare(self)
         prefixes = ["left/", "right/"] if settings["stereo"] else [""]
         self._cameras = [
-            Camera(self, prefix, settings, partial(self._receive, eye)) for eye, prefix in enumerate(prefixes)
+            CameraTopics(self, prefix, settings, partial(self._receive, eye)) for eye, prefix in enumerate(prefixes)
         ]
         self._source = Source(settings["source"]) if settings["source"] else None
         self._pairer = Pairer[Any](settings["pair_tolerance"]) if settings["stereo"] else None
@@ -93,9 +95,10 @@ class EnhanceNode(Node):
         self._depth = BitDepth(settings["bits"] or None)  # the node's own, since frames that pass through need it too
         self._listening, self._last_arrival = False, time.monotonic()
         background = settings["render"] == "guided" and not settings["lossless"]
+        scenes = Scenes()  # one history for the tracking picture and snow removal
         load = partial(
             Enhancer, settings["model"], settings["backend"], render=settings["render"], background=background,
-            threads=settings["threads"] or None, build=settings["build"], desnow=settings["desnow"],
+            threads=settings["threads"] or None, build=settings["build"], desnow=settings["desnow"], scenes=scenes,
         )  # fmt: skip
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time stands still until a bag plays
@@ -104,7 +107,7 @@ class EnhanceNode(Node):
         self.create_timer(1.0, self._report, clock=steady)
         self._update_subscriptions()
         self.viewing = FailsafeEnhancer(load, stereo=settings["stereo"])
-        load_tracking = partial(Enhancer, purpose="tracking", threads=settings["threads"] or None)
+        load_tracking = partial(Enhancer, purpose="tracking", threads=settings["threads"] or None, scenes=scenes)
         self.tracking = FailsafeEnhancer(load_tracking, stereo=settings["stereo"])
         self._threads = [threading.Thread(target=self._work)]
         if self._source:
@@ -180,7 +183,7 @@ class EnhanceNode(Node):
         started, health = time.perf_counter(), self._health
         decoded = ros_images.with_bits([_decode(message) for message in job.messages.values()], self._depth)
         pictures = dict(zip(job.messages, decoded, strict=True))
-        self.viewing.controls = {name: self.settings[name] for name in parameters.CONTROLS}
+        self.viewing.controls = Controls(**{name: self.settings[name] for name in parameters.CONTROLS})
         # The colour picture comes last, since it is corrected in place.
         self._publish(job, pictures, self.tracking, [camera.tracking for camera in self._cameras])
         self._publish(job, pictures, self.viewing, [camera.enhanced for camera in self._cameras])

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-CONTROLS = ("strength", "brightness", "saturation", "desnow")  # of the colour picture
+# Launch runs on the system's Python, without p2uie_edge. So its controls are repeated here; a test compares the two.
+CONTROLS = ("strength", "brightness", "saturation", "denoise", "desnow")  # of the colour picture
 ADJUSTABLE = (*CONTROLS, "enabled")  # while the node runs
 ENCODINGS = tuple(f"{order}{bits}" for order in ("rgb", "bgr", "rgba", "bgra", "mono") for bits in (8, 16))
 
@@ -38,6 +39,7 @@ SETTINGS = {
     "strength": Setting(1.0, "0 changes nothing; can be set while running", Limits(0.0, 1.0)),
     "brightness": Setting(1.0, "a factor on the colour picture; can be set while running", Limits(0.25, 4.0)),
     "saturation": Setting(1.0, "a factor on its saturation; can be set while running", Limits(0.0, 2.0)),
+    "denoise": Setting(1.0, "how much noise to remove; 0 is off; can be set while running", Limits(0.0, 1.0)),
     "desnow": Setting(False, "remove marine snow, and with it small bright animals; can be set while running"),
     "enabled": Setting(True, "false passes frames through; can be set while running"),
     "render": Setting(
