@@ -20,6 +20,7 @@ from rosbags.typesys import Stores, get_typestore
 from p2uie_benchmarks import machine
 from p2uie_benchmarks.baselines import Peer
 from p2uie_benchmarks.speed import latency
+from p2uie_benchmarks.speed.timing import take_turns
 from p2uie_benchmarks.speed.workload import Workload, run_python
 from p2uie_edge import P2uieError
 from p2uie_edge.io.files import DEMO_CLIP
@@ -134,6 +135,17 @@ def test_links_take_turns_and_memory_is_the_peak(monkeypatch):
     assert [name for name, _ in groupby(order)] == ["idle", "other"] * 3
     assert figures["host_mb"] > 200 > 50 > figures["last_host_mb"]
     assert (figures["lost"], figures["cpu_ms"]) == (0, 0)
+
+
+def test_what_a_method_loads_in_its_first_frames_is_not_timed():
+    calls = []
+
+    def method(frame):
+        calls.append(frame)
+        time.sleep(0.002)
+
+    (timing,) = take_turns([method], [0], 0.03)
+    assert len(calls) - len(timing.seconds) > 10
 
 
 def test_a_timed_command_has_its_own_peak_and_may_say_much():

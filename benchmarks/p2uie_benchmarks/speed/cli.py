@@ -26,9 +26,7 @@ def main(
         list[str] | None, Option(help=f"Any of {', '.join([*QUICK, *LIVE])}. Default: all but the last four.")
     ] = None,
     peer: Annotated[list[Path] | None, Option(help="An image-to-image ONNX model to time as well.")] = None,
-    footage: Annotated[
-        Path | None, Option(help="Your own video, bag or photos. Default: a clean synthetic clip.")
-    ] = None,
+    footage: Annotated[Path | None, Option(help="Your own video, bag or photos. Default: a synthetic clip.")] = None,
     topic: options.Topic = None,
     noise: Annotated[float, Option(min=0, max=50, help="Sensor noise to add to it, in levels of 255.")] = 0,
     seconds: Annotated[float | None, Option(min=0.05, max=2000, help="Measure for longer than a quick look.")] = None,

@@ -16,10 +16,9 @@ import numpy as np
 
 from p2uie_benchmarks.baselines import Clahe, Peer
 from p2uie_benchmarks.speed.rows import Row, against, row
-from p2uie_benchmarks.speed.timing import CAMERA_HZ, TURNS, Method, Timing, camera_clock, take_turns
+from p2uie_benchmarks.speed.timing import CAMERA_HZ, TURNS, Method, Timing, camera_clock, take_turns, warm_up
 from p2uie_benchmarks.speed.workload import FULL_HD, HD, Subject, Workload, run_python
 from p2uie_edge import Enhancer
-from p2uie_edge.correction import THUMBNAIL
 from p2uie_edge.frames import Packed
 from p2uie_edge.threads import cores
 
@@ -41,19 +40,22 @@ def _stages(enhancer: Enhancer, frames: list[np.ndarray], seconds: float) -> dic
         runs, marks = enhancer.model_runs, [time.perf_counter()]
         correction = enhancer.estimate(frame)
         marks.append(time.perf_counter())
-        enhancer.apply(frame, correction)
+        cleaned = enhancer.clean(frame, correction)
         marks.append(time.perf_counter())
-        Packed(frames[len(spent) * 7 % len(frames)]).thumbnail(THUMBNAIL, THUMBNAIL)  # not in the CPU's cache
+        enhancer.apply(cleaned, correction)
+        marks.append(time.perf_counter())
+        Packed(frames[len(spent) * 7 % len(frames)]).cells()  # not in the CPU's cache
         spent.append(np.diff([*marks, time.perf_counter()]) * 1e3)
         ran.append(enhancer.model_runs > runs)
         if marks[0] > end:
             break
-    estimate, apply, thumbnail = np.transpose(spent)
+    estimate, denoise, apply, thumbnail = np.transpose(spent)
     without_model = estimate[np.logical_not(ran)].mean() if not all(ran) else thumbnail.mean()
     parts = {
         "thumbnail": thumbnail.mean(),
         "steady": without_model - thumbnail.mean(),
         "model": estimate.mean() - without_model,
+        "denoise": denoise.mean(),
         "apply": apply.mean(),
     }
     return {f"{name}_ms": round(max(float(value), 0.0), 3) for name, value in parts.items()}
@@ -117,8 +119,8 @@ def _as_camera(method: Method, frames: Iterator[np.ndarray], seconds: float) -> 
 def _two_cameras(pairs: list[list[Method]], frames: list[np.ndarray], seconds: float) -> list[Timing]:
     """The pairs take turns, and the two methods of a pair run at once."""
     timings, feeds = [Timing() for _ in pairs], [[cycle(frames) for _ in pair] for pair in pairs]
-    for method in chain(*pairs):
-        method(frames[-1])
+    for method, frames_of_one in zip(chain(*pairs), chain(*feeds), strict=True):
+        warm_up(method, frames_of_one)
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog, ThreadPoolExecutor(2) as pool:
         try:
             for _ in range(TURNS):
@@ -133,7 +135,9 @@ def _two_cameras(pairs: list[list[Method]], frames: list[np.ndarray], seconds: f
 
 def busy(workload: Workload) -> Iterator[Row]:
     """Two cameras at 30 Hz, while another process holds a core."""
-    pairs: list[list[Method]] = [[Clahe(), Clahe()], *([each.load(), each.load()] for each in workload.subjects)]
+    pairs: list[list[Method]] = [[Clahe(), Clahe()]]
+    for subject in workload.subjects:
+        pairs.append([subject.load(), subject.load()])
     for size in workload.sizes or [FULL_HD]:
         baseline, *timings = _two_cameras(pairs, workload.frames(size), workload.seconds or 2)
         rows = [

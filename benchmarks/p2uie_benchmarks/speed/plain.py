@@ -28,7 +28,7 @@ def video(output: str, source: str) -> None:
     with av.open(source) as reader, av.open(output, "w") as writer:
         old = reader.streams.video[0]
         new = writer.add_stream("libx264", old.average_rate, {"preset": "veryfast", "crf": "18"})
-        new.width, new.height, new.pix_fmt = old.width, old.height, old.pix_fmt
+        new.width, new.height, new.pix_fmt = old.width, old.height, str(old.pix_fmt)
         old.thread_type = new.thread_type = "AUTO"
         for frame in reader.decode(old):
             frame.pict_type = 0

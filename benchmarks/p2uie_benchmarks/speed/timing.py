@@ -14,6 +14,8 @@ from p2uie_benchmarks.machine import sensors
 
 TURNS = 3
 CAMERA_HZ = 30
+WARM_UP_FRAMES = 15  # denoising loads its code only once it has seen several frames of noise
+SLOW_FRAME = 0.5  # seconds; a method whose every frame takes longer is warmed up with two
 Method = Callable[[np.ndarray], Any]
 
 
@@ -27,11 +29,19 @@ class Timing:
         return {"cpu_ms": round(1e3 * self.cpu_seconds / len(self.seconds), 3), **self.sensors}
 
 
+def warm_up(method: Method, feed: Iterator[np.ndarray]) -> None:
+    times: list[float] = []
+    while len(times) < 2 or (len(times) < WARM_UP_FRAMES and min(times) < SLOW_FRAME):
+        started = time.perf_counter()
+        method(next(feed))
+        times.append(time.perf_counter() - started)
+
+
 def take_turns(methods: list[Method], frames: list[np.ndarray], seconds: float) -> list[Timing]:
     """Times each method for `seconds`. They alternate, so that heat and background load affect them all alike."""
     timings, feeds = [Timing() for _ in methods], [cycle(frames) for _ in methods]
     for method, feed in zip(methods, feeds, strict=True):
-        method(next(feed))
+        warm_up(method, feed)
     for _ in range(TURNS):
         for method, feed, timing in zip(methods, feeds, timings, strict=True):
             cpu, end = time.process_time(), time.perf_counter() + seconds / TURNS
