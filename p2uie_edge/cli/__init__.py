@@ -15,7 +15,7 @@ from p2uie_edge.errors import P2uieError, extra, reason
 COMMANDS = {
     "enhance": ("p2uie_edge.cli.enhance", "", "Enhance photos, folders, videos, bags and live streams."),
     "view": ("p2uie_edge.cli.view", "", "See, tune, relay and record a camera, a video or a bag, in a browser."),
-    "demo": ("p2uie_edge.cli.demo", "", "Enhance a short synthetic clip, before beside after."),
+    "demo": ("p2uie_edge.cli.demo", "", "Show a synthetic dive: raw, for viewing and for tracking."),
     "export": ("p2uie_export.cli", "export", "Export a model to an ONNX bundle."),
     "build": ("p2uie_edge.cli.build", "", "Build a bundle's TensorRT engines, on the device that will run them."),
     "doctor": ("p2uie_edge.cli.doctor", "", "Say what is installed, what will be used, and how to fix the rest."),
@@ -26,8 +26,9 @@ COMMANDS = {
     "evaluate": (
         "p2uie_benchmarks.quality.cli",
         "benchmarks",
-        "Measure picture quality and use to SLAM on your footage.",
+        "Say which picture to feed a tracker on your dive.",
     ),
+    "figures": ("p2uie_benchmarks.figures.cli", "benchmarks", "Measure the manual's quality figures again."),
 }
 
 

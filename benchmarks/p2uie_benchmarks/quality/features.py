@@ -55,10 +55,10 @@ def mean_inliers(frames: list[np.ndarray], detector: Any) -> float:
     """The mean count of matches between neighbouring frames that fit one epipolar geometry."""
     found, counts = [Features(*detector.detectAndCompute(grey(frame), None)) for frame in frames], []
     for first, second in pairwise(found):
-        points, fits = matched(first, second, detector.defaultNorm()), None
+        points, fundamental = matched(first, second, detector.defaultNorm()), None
         if len(points) >= FEWEST_TO_FIT:
-            _, fits = cv2.findFundamentalMat(points[:, 0], points[:, 1], cv2.FM_RANSAC, 1.0, 0.999)
-        counts.append(0 if fits is None else int(fits.sum()))
+            fundamental, fits = cv2.findFundamentalMat(points[:, 0], points[:, 1], cv2.FM_RANSAC, 1.0, 0.999)
+        counts.append(0 if fundamental is None else int(fits.sum()))  # with no fit, the mask is stale memory
     return float(np.mean(counts))
 
 

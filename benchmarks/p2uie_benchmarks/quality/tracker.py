@@ -57,8 +57,8 @@ def track(views: list[np.ndarray], overlay: np.ndarray | None = None) -> Trackin
     found = [Features(*orb.detectAndCompute(view, mask)) for view in views]
     links = [_links(first, second) for first, second in pairwise(found)]
     points = [_places(features)[list(link.values())] for features, link in zip(found[1:], links, strict=True)]
-    height, width = views[0].shape
-    filled = [np.histogram2d(*each.T, COVERAGE_GRID, [(0, width), (0, height)])[0] > 0 for each in points]
+    cell = np.divide(views[0].shape[::-1], COVERAGE_GRID)
+    filled = [len(np.unique(each // cell, axis=0)) / np.prod(COVERAGE_GRID) for each in points]
     # Every match adds a view to a track, and begins a track unless it continues one.
     matches = sum(map(len, links))
     tracks = matches - sum(len(later.keys() & set(earlier.values())) for earlier, later in pairwise(links))
