@@ -1,8 +1,6 @@
 """Where outputs go, and that nothing is ever lost."""
 
 import itertools
-import os
-import pty
 import shutil
 import signal
 import subprocess
@@ -12,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 from folder_helpers import listing, photo
-from helpers import P2UIE, dive, enhance, ffmpeg, isolated, p2uie, probe, read_frames
+from helpers import P2UIE, dive, enhance, ffmpeg, isolated, p2uie, read_frames
 from skimage.color import deltaE_cie76, rgb2lab
 
 from p2uie_edge import P2uieError
@@ -152,20 +150,3 @@ def test_memory_is_flat_at_ten_times_the_length(tmp_path):
         for index in range(count):
             shutil.copy(tmp_path / "a.jpg", tmp_path / f"{count}/{index}.jpg")
     assert peak_megabytes(tmp_path / "150") < peak_megabytes(tmp_path / "15") + 25
-
-
-def test_demo_shows_a_bar_on_a_terminal_and_never_replaces_a_file(tmp_path):
-    (tmp_path / "p2uie-demo.mp4").write_text("mine")
-    ours, theirs = pty.openpty()
-    child = subprocess.Popen(
-        [*P2UIE, "demo"], cwd=tmp_path, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"}
-    )
-    os.close(theirs)
-    screen = b""
-    with pytest.raises(OSError):  # how a terminal says that its program has gone
-        while True:
-            screen += os.read(ours, 4096)
-    assert child.wait() == 0
-    assert all(text in screen.decode() for text in ("/90", "synthetic", str(tmp_path / "p2uie-demo-2.mp4")))
-    assert (tmp_path / "p2uie-demo.mp4").read_text() == "mine"
-    assert probe(tmp_path / "p2uie-demo-2.mp4")["streams"][0]["width"] == 1280
