@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from p2uie_edge.temporal.history import History
-from p2uie_edge.temporal.images import background, blur, dilate, enlarge, halve, quantile
+from p2uie_edge.temporal.images import background, blur, dilate, enlarge, halve, local_median, quantile
 
 DETAIL_SIGMA = 1.7  # quarter-size pixels: the blur that parts detail from shapes
 LIGHT_SIGMA = 3.8  # eighth-size pixels: the blur that parts shapes from light
@@ -21,6 +21,7 @@ CONTRAST_FLOOR = 0.35  # it limits the gain
 FULLY_EVEN = 6.0  # a frame that needs less gain than this is evened only in part, as its strong corners are the best
 PEAK = 300.0  # the most that a pixel may lie from the light, after the gain and before clipping
 BOLD = 30.0  # shapes of this contrast, such as markers, keep their large flat areas
+MEAN_TO_SIGMA = 1.25  # a normal distribution's standard deviation, over its mean size
 OPEN_WATER_GAIN = 0.8
 CODEC_TEXTURE = 0.64  # levels of texture that a codec leaves in open water
 NOISE_TEXTURE = 0.25  # the texture that noise leaves there, as a share of the noise
@@ -30,14 +31,21 @@ FAINT = 10.0  # how many times fainter than those a texture may be, in a frame t
 def _light(eighth: np.ndarray) -> np.ndarray:
     near = background(eighth, LIGHT_SIGMA)
     wide = enlarge(blur(halve(near), 4), near)
-    boldness = enlarge(blur(halve(cv2.medianBlur(cv2.absdiff(eighth, near), 5)), 2), near) / BOLD
+    boldness = enlarge(blur(halve(local_median(cv2.absdiff(eighth, near))), 2), near) / BOLD
     return near + (boldness - 0.5).clip(0, 1) * (wide - near)
 
 
 def _contrast(band: np.ndarray) -> np.ndarray:
     """For each cell, of a band of frequencies at quarter size."""
     mean = blur(halve(halve(np.abs(band))), CONTRAST_SIGMA)
-    return np.hypot(1.25 * mean, CONTRAST_FLOOR)  # a normal distribution's deviation is 1.25 times its mean size
+    return np.sqrt(np.square(MEAN_TO_SIGMA * mean) + CONTRAST_FLOOR**2)
+
+
+def _finest(half: np.ndarray) -> float:
+    """The mean size of the finest texture, from one row in eight."""
+    sums = half[3::8] + half[4::8] + half[5::8]
+    means = (sums[:, :-2] + sums[:, 1:-1] + sums[:, 2:]) / 9
+    return cv2.norm(half[4::8, 1:-1], means, cv2.NORM_L1) / means.size
 
 
 def _has_scene(quarter: np.ndarray, noise: np.ndarray, travelling: float) -> np.ndarray:
@@ -46,8 +54,8 @@ def _has_scene(quarter: np.ndarray, noise: np.ndarray, travelling: float) -> np.
     band = cv2.absdiff(ground, cv2.blur(ground, (5, 5)))
     band[:2] = band[-2:] = band[:, :2] = band[:, -2:] = 0  # at the edges a slope of light would pass for texture
     # Medians, so that neither one object nor a straight edge counts as texture.
-    texture = halve(cv2.medianBlur(halve(band), 5)) / np.hypot(CODEC_TEXTURE, NOISE_TEXTURE * noise)
-    texture = cv2.medianBlur(texture, 5)
+    texture = halve(local_median(halve(band))) / np.sqrt(CODEC_TEXTURE**2 + np.square(NOISE_TEXTURE * noise))
+    texture = local_median(texture)
     # Faint texture looks like a codec's. It counts if it travels, or if a seventh of the frame has plain texture.
     texture *= 1 + FAINT * min(max(quantile(texture, 6 / 7) - 1, travelling), 1)
     return np.square(blur((texture - 1).clip(0, 1), 1))
@@ -59,8 +67,8 @@ def light_and_gain(history: History) -> tuple[np.ndarray, np.ndarray]:
     coarse = blur(quarter, DETAIL_SIGMA)
     detail, shapes = quarter - coarse, coarse - enlarge(_light(history.image.eighth), coarse)
     contrast, frames = _contrast(detail), np.maximum(halve(halve(history.count)), 1)
-    typical, half = float(contrast.mean()), history.image.half
-    finest = cv2.norm(half, cv2.blur(half, (3, 3)), cv2.NORM_L1) / half.size
+    typical, half = cv2.mean(contrast)[0], history.image.half
+    finest = _finest(half)
     boost = float(np.interp(typical / (finest + 0.01), BLURRED, (1, BLUR_BOOST)))
     evenness = min(max(boost * DETAIL_CONTRAST / typical / FULLY_EVEN, 0.3), 1)
     gain = boost * DETAIL_CONTRAST / typical * (typical / contrast) ** evenness
@@ -72,5 +80,5 @@ def light_and_gain(history: History) -> tuple[np.ndarray, np.ndarray]:
     # In a blurred frame the detail needs more gain than the shapes have room for.
     shapes *= enlarge(np.minimum(enlarge(boost * SHAPE_CONTRAST / _contrast(shapes), gain) / gain, 1), coarse)
     # Heavy clipping would swell a bright shape, and move its corners.
-    peaks = blur(dilate(dilate(np.abs(detail + shapes))[1::2, 1::2]), 1)
+    peaks = blur(dilate(dilate(np.abs(detail + shapes))[1::2, 1::2].copy()), 1)
     return coarse - shapes, np.minimum(gain, PEAK / (peaks + 1))

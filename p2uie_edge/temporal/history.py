@@ -13,7 +13,18 @@ import cv2
 import numpy as np
 
 from p2uie_edge.temporal import kernels
-from p2uie_edge.temporal.images import MAD_TO_SIGMA, Pyramid, blur, dilate, enlarge, halve, median, quantile, widen
+from p2uie_edge.temporal.images import (
+    MAD_TO_SIGMA,
+    Pyramid,
+    blur,
+    dilate,
+    enlarge,
+    halve,
+    local_median,
+    median,
+    quantile,
+    widen,
+)
 from p2uie_edge.temporal.motion import Flow, MotionEstimator, warp
 
 
@@ -54,7 +65,7 @@ def spatial_noise(image: np.ndarray) -> np.ndarray:
 
 
 def _cell_medians(eighth: np.ndarray, sigma: float = 1.3) -> np.ndarray:
-    return blur(halve(cv2.medianBlur(np.ascontiguousarray(eighth), 5)), sigma)
+    return blur(halve(local_median(np.ascontiguousarray(eighth))), sigma)
 
 
 class History:
@@ -63,14 +74,13 @@ class History:
     def __init__(self, first: Pyramid, size: tuple[int, int]) -> None:
         self.size, self._motion = size, MotionEstimator(first.full.shape, size)
         # Full-size arrays are reused, since the page faults of new ones cost a fifth of the time.
-        self.image, self.spare = Pyramid.of(first.full.copy()), np.empty_like(first.full)
+        self.image, self._spare = Pyramid.of(first.full.copy()), np.empty_like(first.full)
         self._restart(first)
 
     def _restart(self, now: Pyramid) -> None:
         self.image.full[:] = now.full
-        self.image = self._reference = now._replace(
-            full=self.image.full
-        )  # the next frame is aligned with the reference
+        self.image = now._replace(full=self.image.full)
+        self._reference = self.image  # what the next frame is aligned with
         self.count = np.ones_like(now.half)  # how many frames each pixel is the average of
         self.specks = np.zeros_like(now.half)  # from 0 to 1: what was left out of the last frame
         self.noise = np.maximum(spatial_noise(now.half), LEAST_NOISE)  # of one frame at half size, for each cell
@@ -81,7 +91,7 @@ class History:
     def update(self, now: Pyramid, interval: float) -> None:
         """Adds a frame that came `interval` seconds after the last."""
         flow = self._motion.estimate(now, self._reference, interval)
-        past = warp(self.image.full, flow.cells, out=self.spare)
+        past = warp(self.image.full, flow.cells, out=self._spare)
         past_half = halve(past)
         change = now.half - past_half
         light, noise, unexplained = self._split(change)
@@ -96,15 +106,13 @@ class History:
         self.count, self.noise = warp(self.count, flow.cells, repeat_edges=False), noise
         trust = self._trust(now, light, unexplained)
         trust[flow.overlay] = 0
-        if trust.mean() < 0.4:
+        if cv2.mean(trust)[0] < 0.4:
             return self._restart(now)
         trust = widen(trust, change)
         limits = LIMITS._replace(patience=math.exp(-interval / SPECK_SECONDS))
-        shares, self.specks = kernels.weigh(
-            self.count, surprises, dilate(surprises), dilate(steepness), trust, tuple(map(np.float32, limits))
-        )
+        shares, self.specks = kernels.weigh(self.count, surprises, steepness, trust, tuple(map(np.float32, limits)))
         kernels.blend(past, now.full, widen(light, past), shares)
-        self.spare = self.image.full
+        self._spare = self.image.full
         self.image = self._reference = Pyramid.of(past)
         self._note_travel(flow)
         if flow.correlation < CUT:  # open water, or a faint scene that has been averaged along the wrong motion
@@ -115,7 +123,7 @@ class History:
         """A scene moves one way for several frames, where a codec's texture only trembles."""
         locked = flow.correlation > LOCKED
         self._course = 0.8 * self._course + 0.2 * flow.cells if locked else np.zeros_like(flow.cells)
-        if median(np.hypot(*self._course)) > TRAVEL:
+        if median(cv2.magnitude(*self._course)) > TRAVEL:
             self.travelling = min(self.travelling + 0.25, 1)
         else:  # it fades slowly while the scene may still be there: the vehicle hovers, or snow all but hides it
             self.travelling *= float(np.interp(flow.correlation, (CUT, 0.3, LOCKED), (0.9, 0.993, 0.999)))
@@ -138,14 +146,10 @@ class History:
         """For each cell, from 1 down to 0 where something moves on its own or a lamp has switched."""
         level = _cell_medians(now.eighth, 0.7)
         # A speck is only ever brighter than its surroundings. A mover has dark parts, which arrive and leave.
-        depth = enlarge(level, change) - now.quarter
-        arrived, left = np.minimum(-change, depth), np.minimum(change, depth + change)
-        # Where one has left, what shows was nearby before. A speck that covers something dark is brighter than that.
         nearby = cv2.dilate(now.quarter - change, np.ones((7, 7), np.uint8))
-        left[now.quarter > nearby + 2 * median(self.noise)] = 0
-        moved = np.maximum(np.maximum(arrived, left), 0)
-        moved[halve(self.count) < 0.5] = 0
-        evidence = blur(halve(halve(np.square(moved))), 0.7) / np.square(self.noise)
+        slack = 2 * median(self.noise)
+        moved = kernels.dark_changes(now.quarter, change, enlarge(level, change), nearby, halve(self.count), slack)
+        evidence = blur(halve(halve(moved)), 0.7) / np.square(self.noise)
         movers = evidence / (MOVER * max(median(evidence), 0.2))
         lamps = np.abs(light) / (LAMP_STEP * (level + 20))  # in the dark, a step of a few levels is no lamp
         return np.square((2 - dilate(np.maximum(movers, lamps))).clip(0, 1))

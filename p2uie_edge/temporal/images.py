@@ -8,34 +8,40 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from p2uie_edge.temporal import kernels
+
 MAD_TO_SIGMA = 1.48  # a normal distribution's standard deviation, over its median absolute deviation
 
 
 def halve(image: np.ndarray) -> np.ndarray:
+    if image.dtype == np.float32:
+        return kernels.halve(image)
     return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 @cache
 def _gaussian(sigma: float) -> np.ndarray:
-    return cv2.getGaussianKernel(2 * _reach(sigma) + 1, sigma, cv2.CV_32F)
+    return cv2.getGaussianKernel(2 * round(2.1 * sigma) + 1, sigma, cv2.CV_32F).ravel()
 
 
-def _reach(sigma: float) -> int:
-    return round(2.1 * sigma)
+def blur(image: np.ndarray, sigma: float, slope: float = 0.0) -> np.ndarray:
+    """With a `slope` of 1, the image's slope carries on past its edges."""
+    return kernels.convolve(image, _gaussian(sigma), slope)
 
 
-def blur(image: np.ndarray, sigma: float, out: np.ndarray | None = None) -> np.ndarray:
-    # GaussianBlur makes its kernel anew at each call, which takes longer than blurring a map of cells.
-    return cv2.sepFilter2D(image, -1, _gaussian(sigma), _gaussian(sigma), out, borderType=cv2.BORDER_REPLICATE)
+def local_median(image: np.ndarray) -> np.ndarray:
+    """Nearly the median of 5x5 pixels, and several times quicker."""
+    return kernels.median_of_medians(image)
 
 
 def enlarge(image: np.ndarray, like: np.ndarray) -> np.ndarray:
-    return cv2.resize(image, like.shape[::-1])
+    """To a finer level of the pyramid."""
+    return kernels.enlarge(image, *like.shape)
 
 
 def widen(image: np.ndarray, like: np.ndarray) -> np.ndarray:
     """Enlarged across only. A kernel interpolates between the rows as it goes, which saves a pass over memory."""
-    return cv2.resize(image, (like.shape[1], len(image)))
+    return kernels.enlarge(image, len(image), like.shape[1])
 
 
 def dilate(image: np.ndarray) -> np.ndarray:
@@ -44,29 +50,29 @@ def dilate(image: np.ndarray) -> np.ndarray:
 
 def quantile(values: np.ndarray, share: float) -> float:
     """Several times quicker than numpy's on arrays this small."""
-    rank = int(share * values.size)
-    return float(np.partition(values, rank, axis=None)[rank])
+    rank, ordered = int(share * values.size), values.flatten()
+    ordered.partition(rank)
+    return float(ordered[rank])
 
 
 def median(values: np.ndarray) -> float:
     return quantile(values, 0.5)
 
 
+def sample(image: np.ndarray) -> np.ndarray:
+    """About a thousand of its pixels."""
+    step = 1 + int(image.size**0.5) // 32
+    return image[step // 2 :: step, step // 2 :: step]
+
+
 def robust_sigma(deviations: np.ndarray) -> float:
-    """A standard deviation that specks do not inflate, from about a thousand samples."""
-    step = 1 + int(deviations.size**0.5) // 32
-    return MAD_TO_SIGMA * median(np.abs(deviations[step // 2 :: step, step // 2 :: step]))
+    """A standard deviation that specks do not inflate."""
+    return MAD_TO_SIGMA * median(np.abs(deviations))
 
 
 def background(eighth: np.ndarray, sigma: float) -> np.ndarray:
     """The slowly varying level. Bright things leave no halo in it, and a slope carries on past the image's edges."""
-    reach = _reach(sigma)
-    level = cv2.medianBlur(eighth, 5)
-    edge, mirror = (
-        cv2.copyMakeBorder(level, reach, reach, reach, reach, border)
-        for border in (cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT_101)
-    )
-    return blur(2 * edge - mirror, sigma)[reach:-reach, reach:-reach]
+    return blur(local_median(eighth), sigma, slope=1.0)
 
 
 class Pyramid(NamedTuple):

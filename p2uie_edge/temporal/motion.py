@@ -21,6 +21,7 @@ from p2uie_edge.temporal.images import (
     median,
     quantile,
     robust_sigma,
+    sample,
     widen,
 )
 
@@ -30,7 +31,7 @@ OUTLIER = 3.0  # standard deviations of the residual
 LEAST_NOISE = 0.05  # levels
 MOST_VOTE = 3.0  # the most that one cell counts toward the surface, over what the median cell does
 # The priors are precisions, in 1 / pixels².
-SURFACE_INERTIA = np.tile([0.3, 3, 3, 30, 30, 30], 2)  # of the terms 1, x, y, x², xy, y², toward the last frame's
+SURFACE_INERTIA = np.diag([0.3, 3, 3, 30, 30, 30] * 2)  # of the terms 1, x, y, x², xy, y², toward the last frame's
 STIFFNESS = 10.0  # of the local part, toward its neighbours
 INERTIA = 3.0  # of the local part, toward the last frame's
 PERSISTENCE = 0.8  # how much of the last frame's local part is expected again
@@ -59,7 +60,8 @@ def warp(image: np.ndarray, flow: np.ndarray, repeat_edges: bool = True, out: np
 
 def _detail(image: Pyramid) -> np.ndarray:
     """Without the light, which moves with the lamps and not with the scene."""
-    return image.half - enlarge(background(image.eighth, 1), image.half)
+    light = enlarge(background(image.eighth, 1), image.half)
+    return np.subtract(image.half, light, out=light)
 
 
 class _Levels(NamedTuple):
@@ -71,7 +73,7 @@ class _Levels(NamedTuple):
 
 
 def _levels(detail: np.ndarray, limit: float) -> _Levels:
-    half = detail.clip(-limit, limit)
+    half = detail.clip(-limit, limit, out=detail)
     return _Levels(halve(quarter := halve(half)), quarter, half)
 
 
@@ -81,15 +83,20 @@ def _overlay(new: np.ndarray, old: np.ndarray, aligned: np.ndarray, limit: float
     return dilate((moving > 4 * staying + (OVERLAY * limit) ** 2).view(np.uint8)) > 0
 
 
+def _correlation(a: np.ndarray, b: np.ndarray) -> float:
+    first, second, apart = cv2.norm(a), cv2.norm(b), cv2.norm(a, b)
+    return (first**2 + second**2 - apart**2) / (2 * first * second) if first * second else 0.0
+
+
 class MotionEstimator:
     def __init__(self, shape: tuple[int, ...], size: tuple[int, int]) -> None:
         """`shape` is the working image's, and `size` the width and height of its part that is not padding."""
         rows, columns = shape[0] // CELL, shape[1] // CELL
         x, y = np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows))
         self._basis = np.array([np.ones_like(x), x, y, x * x, x * y, y * y], np.float32).reshape(6, -1)
-        self._products = (self._basis[:, None] * self._basis).reshape(36, -1).T.copy()
-        self._reach = np.reshape(size, (2, 1, 1)).astype(np.float32) / 2
-        self._centres = (np.indices((rows, columns), np.float32)[::-1] + 0.5) * CELL - self._reach
+        middle = np.reshape(size, (2, 1, 1)).astype(np.float32) / 2
+        self._centres = (np.indices((rows, columns), np.float32)[::-1] + 0.5) * CELL - middle
+        self._reach = middle - EDGE
         self._surface: np.ndarray | None = None  # (2, 6): the weights of the basis, across and down
         self._local = np.zeros((2, rows, columns), np.float32)
         self._steady = False  # the last frame moved nearly as expected
@@ -104,7 +111,7 @@ class MotionEstimator:
         """`past` is from `interval` seconds before `now`."""
         pace = self._pace(interval)
         past_detail = _detail(past)
-        limit = DETAIL_LIMIT * max(quantile(np.abs(past_detail[2::5, 2::5]), 0.75), LEAST_DETAIL)
+        limit = DETAIL_LIMIT * max(quantile(np.abs(sample(past_detail)), 0.75), LEAST_DETAIL)
         news, olds = _levels(_detail(now), limit), _levels(past_detail, limit)
         if self._surface is None:
             expected = np.zeros((2, 6), np.float32)
@@ -125,20 +132,14 @@ class MotionEstimator:
                     overlay = _overlay(new, old, aligned, limit)
                 terms = self._terms(new, aligned, flow, overlay)
                 step = self._surface_step(terms, surface - expected)
-                surface, (dx, dy) = surface + step, self._on_cells(step)
+                surface, moved = surface + step, self._on_cells(step)
                 if new is not news.eighth:  # the coarsest level has only four pixels in a cell
-                    xx, xy, yy, xr, yr = terms  # the local part answers only for what the step leaves
-                    xr -= xx * dx + xy * dy
-                    yr -= xy * dx + yy * dy
-                    local = kernels.relax(terms, local, expected_local, STIFFNESS, INERTIA, SWEEPS)
-                if median(np.hypot(dx, dy)) < SETTLED * CELL * len(dx) / len(new):
+                    local = kernels.relax(terms, local, moved, expected_local, STIFFNESS, INERTIA, SWEEPS)
+                if median(cv2.magnitude(*moved)) < SETTLED * CELL * flow.shape[1] / len(new):
                     break
         self._surface, self._local = surface, local
         self._steady = np.abs(surface - expected).sum() < STEADY
-        energies = cv2.norm(new[::2]) * cv2.norm(aligned[::2]) + 1e-6
-        return Flow(
-            self._on_cells(surface) + local, float(np.einsum("ij,ij", new[::2], aligned[::2])) / energies, overlay
-        )
+        return Flow(self._on_cells(surface) + local, _correlation(new[::2], aligned[::2]), overlay)
 
     def _pace(self, interval: float) -> float:
         """How much more motion to expect than last time. It counts whole frames, as stamps taken on arrival jitter."""
@@ -150,26 +151,18 @@ class MotionEstimator:
         return (surface @ self._basis).reshape(self._local.shape)
 
     def _terms(self, new: np.ndarray, aligned: np.ndarray, flow: np.ndarray, ignored: np.ndarray) -> np.ndarray:
-        """Each cell's xx, xy, yy, xr and yr (see lucas_kanade_terms), weighted by how well the cell matches."""
+        """Each cell's xx, xy, yy, xr and yr (see lucas_kanade_sums), weighted by how well the cell matches."""
         cell = len(new) // flow.shape[1]
-        step = 1 + len(new) // 24  # a few rows are enough
-        sigma = max(robust_sigma(new[::step] - aligned[::step]), LEAST_NOISE)
-        sums = kernels.lucas_kanade_terms(new, aligned, cell, OUTLIER * sigma)
-        inside = np.abs(self._centres + flow) < self._reach - EDGE
+        sigma = max(robust_sigma(sample(new) - sample(aligned)), LEAST_NOISE)
+        sums = kernels.lucas_kanade_sums(new, aligned, cell, OUTLIER * sigma)
+        inside = np.abs(self._centres + flow) < self._reach
         variance = sums[-1] / cell**2 + 0.3 * sigma**2  # of the cell's residual, with a floor
-        terms = sums[:-1] * np.where(inside.all(axis=0) & ~ignored, cell / CELL / variance, 0)
+        terms = sums[:-1] * ((inside[0] & inside[1] & ~ignored) * (cell / CELL / variance))
         terms[:3] *= cell / CELL  # these three have two gradients, each of which is scaled to working pixels
         return terms
 
     def _surface_step(self, terms: np.ndarray, from_expected: np.ndarray) -> np.ndarray:
-        xx, _, yy, *_ = terms
-        texture = xx + yy
-        most = MOST_VOTE * median(texture) + 1e-6
-        votes = (terms * (most / (most + texture))).reshape(5, -1)
-        xx, xy, yy = (votes[:3] @ self._products).reshape(3, 6, 6)
-        normal = np.diag(SURFACE_INERTIA)
-        normal[:6, :6] += xx
-        normal[6:, 6:] += yy
-        normal[:6, 6:] = normal[6:, :6] = xy
-        right = (votes[3:] @ self._basis.T).ravel() - SURFACE_INERTIA * from_expected.ravel()
-        return cv2.solve(normal, right[:, None])[1].reshape(2, 6).astype(np.float32)
+        most = MOST_VOTE * median(terms[0] + terms[2]) + 1e-6
+        normal, right = kernels.normal_equations(terms.reshape(5, -1), self._basis, most)
+        right -= SURFACE_INERTIA @ from_expected.ravel()
+        return cv2.solve(normal + SURFACE_INERTIA, right[:, None])[1].reshape(2, 6).astype(np.float32)

@@ -27,19 +27,22 @@ class Scene:
     def __init__(self, bands: Bands) -> None:
         self.bands, self._clock = bands, FrameClock()
 
+    def _fit(self, shape: tuple[int, ...]) -> None:
+        self._shape, self.factor = shape, math.ceil(math.sqrt(math.prod(shape) / WORKING_PIXELS))
+        # How far each of the frame's pixels lies from the centre of the working pixel that covers it.
+        self.phases = tuple(np.float32((i + 0.5) / self.factor - 0.5) for i in range(self.factor))
+        height, width = (math.ceil(side / self.factor) for side in shape)
+        self._size = width, height
+        self.working = np.empty([max(3, math.ceil(side / CELL)) * CELL for side in (height, width)], np.float32)
+
     def add(self, luma: Luma, timestamp: float | None) -> None:
         interval, plane = self._clock.tick(timestamp), luma.plane
         follows = plane.shape == self._shape
-        self._shape = plane.shape
-        self.factor = math.ceil(math.sqrt(plane.size / WORKING_PIXELS))
-        # How far each of the frame's pixels lies from the centre of the working pixel that covers it.
-        self.phases = tuple(np.float32((i + 0.5) / self.factor - 0.5) for i in range(self.factor))
-        height, width = (math.ceil(side / self.factor) for side in plane.shape)
         if not follows:
-            self.working = np.empty([max(3, math.ceil(side / CELL)) * CELL for side in (height, width)], np.float32)
+            self._fit(plane.shape)
         reduce = partial(kernels.reduce, plane, self.working, self.phases, 255 / (luma.white - luma.black))
         self.bands.run(reduce, len(self.working), plane.size)
         if follows and interval and interval < LONGEST_INTERVAL:
             self.history.update(Pyramid.of(self.working), interval)
         else:
-            self.history = History(Pyramid.of(self.working), (width, height))
+            self.history = History(Pyramid.of(self.working), self._size)

@@ -10,24 +10,21 @@ import numpy as np
 from p2uie_edge.frames import Luma
 from p2uie_edge.temporal import kernels
 from p2uie_edge.temporal.contrast import light_and_gain
-from p2uie_edge.temporal.images import blur, dilate, halve, robust_sigma, widen
+from p2uie_edge.temporal.images import dilate, halve, robust_sigma, sample, widen
 from p2uie_edge.temporal.scene import Scene
 
-MIDDLE = 128.0  # the picture's mean level
-SMOOTHING = 0.7  # of the frame's pixels
+SMOOTHING = 0.21  # the share that a pixel gives to each neighbour
 SHARP_FROM = 8.0  # an edge this many times the pixels' noise keeps half of its fine detail
 
 
 def _pixel_noise(luma: Luma) -> float:
     """In levels, from second differences along a few rows."""
     rows = luma.plane[:: 1 + len(luma.plane) // 32].astype(np.float32) * (255 / (luma.white - luma.black))
-    return robust_sigma(cv2.Sobel(rows, -1, 2, 0, ksize=1)) / 6**0.5
+    return robust_sigma(sample(cv2.Sobel(rows, -1, 2, 0, ksize=1))) / 6**0.5
 
 
 def _fine_share(scene: Scene, luma: Luma) -> np.ndarray:
     """How much to keep of the detail that is too fine for the history: all on edges, and none in noise or specks."""
-    if scene.factor == 1:  # the history has it all
-        return np.zeros((1, 1), np.float32)
     edges = np.square(cv2.morphologyEx(scene.history.image.quarter, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
     return edges / (edges + (SHARP_FROM * (_pixel_noise(luma) + 0.3)) ** 2) * (1 - dilate(halve(scene.history.specks)))
 
@@ -35,9 +32,14 @@ def _fine_share(scene: Scene, luma: Luma) -> np.ndarray:
 def tracking_picture(luma: Luma, scene: Scene, strength: float) -> np.ndarray:
     """In the codes of `luma`, which has just been added to `scene`."""
     history, plane = scene.history.image.full, luma.plane
-    maps = (widen(layer, history) for layer in (*light_and_gain(scene.history), _fine_share(scene, luma)))
-    slopes, offsets = scene.working, blur(history, SMOOTHING / scene.factor, out=scene.history.spare)
-    kernels.tone(offsets, slopes, *maps, MIDDLE)
+    light, gain = (widen(layer, history) for layer in light_and_gain(scene.history))
     out, levels = np.empty(plane.shape, plane.dtype), tuple(map(np.float32, (luma.black, luma.white, strength)))
-    scene.bands.run(partial(kernels.compose, plane, out, slopes, offsets, scene.phases, levels), len(out), out.size)
+    if scene.factor == 1:
+        show = partial(kernels.show, plane, out, history, light, gain, SMOOTHING, levels)
+    else:
+        fine = widen(_fine_share(scene, luma), history)
+        show = partial(
+            kernels.show_enlarged, plane, out, history, scene.working, light, gain, fine, scene.phases, levels
+        )
+    scene.bands.run(show, len(out), out.size)
     return out
