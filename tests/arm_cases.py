@@ -34,6 +34,7 @@ CASES = {
     "yuv": ({"denoise": 0}, yuv),
     "denoise": ({"brightness": 0.3}, noisy),  # dimmed, or a difference of one level would be multiplied
     "tracking": ({"purpose": "tracking"}, np.asarray),
+    "large tracking": ({"purpose": "tracking"}, lambda frame: np.tile(frame, (6, 6, 1))),
 }
 ANY_ARITHMETIC = r"\b(f?add|f?sub|f?mul|fml[as]|[fsu]abd|[fsu]m(ax|in)\w*)\s+v\d+\.(4s|8h|16b)"
 # Each module of kernels, and the NEON instruction that each must have: ANY_ARITHMETIC, or better, one that only its

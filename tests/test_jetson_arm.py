@@ -11,7 +11,7 @@ PACKAGES = ["numba", "onnxruntime", "opencv-python-headless"]  # what Enhancer i
 
 
 def test_every_module_of_kernels_is_listed():
-    sources = (path for path in ROOT.glob("p2uie_edge/**/*.py") if path.stem == "kernels")
+    sources = [*ROOT.glob("p2uie_edge/**/kernels.py"), *ROOT.glob("p2uie_edge/**/kernels/")]
     modules = {".".join(path.relative_to(ROOT).with_suffix("").parts) for path in sources}
     assert modules == set(arm_cases.VECTOR_INSTRUCTIONS)
 

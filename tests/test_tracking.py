@@ -228,6 +228,25 @@ def test_a_faint_sea_bed_is_picked_up_after_open_water(seed):
     assert true_matches(tracked(descent + bottom)[40:], views) > max(120, 4 * true_matches(clahe, views))
 
 
+def test_a_sea_bed_far_fainter_than_its_noise_is_brought_out():
+    views = cruise(50)
+    frames = film(views, contrast=1.1, noise=5, lamps=False)
+    assert true_matches(tracked(frames)[14:], views[14:]) > max(60, 10 * true_matches(frames, views))
+
+
+def test_a_lamps_beam_in_open_water_is_never_taken_for_a_moving_scene():
+    assert_nothing_is_invented(film([view()] * 200, contrast=0, noise=1.5))
+
+
+@pytest.mark.parametrize(
+    ("water", "waits"), [({"contrast": 6, "noise": 4}, True), ({"contrast": 15, "noise": 1}, False)]
+)
+def test_a_tracker_is_given_no_start_until_the_noise_has_been_averaged(water, waits):
+    counts = [corners(picture, 7) for picture in tracked(film(cruise(6), **water))]
+    assert min(counts[0], *counts[4:]) > 1000
+    assert [count < 0.2 * counts[5] for count in counts[1:4]] == [waits] * 3
+
+
 def test_a_frame_that_is_mostly_black_is_not_overexposed():
     frame = film([view()], contrast=12, noise=1, lamps=False)[0]
     frame[:220] = 0

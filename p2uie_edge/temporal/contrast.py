@@ -5,20 +5,22 @@ Contrasts are standard deviations, in levels. `detail` is what a corner detector
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from p2uie_edge.temporal.history import History
-from p2uie_edge.temporal.images import background, blur, dilate, enlarge, halve, local_median, quantile
+from p2uie_edge.temporal.images import blur, dilate, enlarge, halve, local_median, median, quantile
 
 DETAIL_SIGMA = 1.7  # quarter-size pixels: the blur that parts detail from shapes
 LIGHT_SIGMA = 3.8  # eighth-size pixels: the blur that parts shapes from light
-CONTRAST_SIGMA = 2.1  # cells over which contrast is measured
-DETAIL_CONTRAST, SHAPE_CONTRAST = 21.0, 36.0  # in the result
-BLUR_BOOST = 1.7  # on both, for a blurred frame, whose corners are weak
+CONTRAST_SIGMA = 1.7  # cells over which contrast is measured
+DETAIL_CONTRAST, SHAPE_CONTRAST = 23.0, 38.0  # in the result
+BLUR_BOOST = 1.7  # on the detail of a blurred frame, whose corners are weak
 BLURRED = 4.6, 6.5  # detail over the finest texture: from a sharp frame to one that gets the whole boost
 CONTRAST_FLOOR = 0.35  # it limits the gain
-FULLY_EVEN = 6.0  # a frame that needs less gain than this is evened only in part, as its strong corners are the best
+FULLY_EVEN = 10.0  # a frame that needs less gain than this is evened only in part, as its strong corners are the best
 PEAK = 300.0  # the most that a pixel may lie from the light, after the gain and before clipping
 BOLD = 30.0  # shapes of this contrast, such as markers, keep their large flat areas
 MEAN_TO_SIGMA = 1.25  # a normal distribution's standard deviation, over its mean size
@@ -26,10 +28,20 @@ OPEN_WATER_GAIN = 0.8
 CODEC_TEXTURE = 0.64  # levels of texture that a codec leaves in open water
 NOISE_TEXTURE = 0.25  # the texture that noise leaves there, as a share of the noise
 FAINT = 10.0  # how many times fainter than those a texture may be, in a frame that plainly has a scene
+SETTLING = range(2, 5)  # the ages of a history in which the first frame's noise is still much of the picture
+NOISY = 9.0  # levels of one frame's noise after the gain, from which it makes most of a detector's corners
+
+
+class Tone(NamedTuple):
+    light: np.ndarray  # to subtract from the history, at quarter size
+    gain: np.ndarray  # on the rest, at eighth size
+    blurred: float  # from 0 for a sharp frame to 1
 
 
 def _light(eighth: np.ndarray) -> np.ndarray:
-    near = background(eighth, LIGHT_SIGMA)
+    level = local_median(eighth)  # bright things leave no halo in it
+    near = blur(level, LIGHT_SIGMA, slope=1.0)
+    near += enlarge(blur(halve(level - near), 3), near)  # a blur alone would flatten the peak of a lamp's beam
     wide = enlarge(blur(halve(near), 4), near)
     boldness = enlarge(blur(halve(local_median(cv2.absdiff(eighth, near))), 2), near) / BOLD
     return near + (boldness - 0.5).clip(0, 1) * (wide - near)
@@ -61,15 +73,22 @@ def _has_scene(quarter: np.ndarray, noise: np.ndarray, travelling: float) -> np.
     return np.square(blur((texture - 1).clip(0, 1), 1))
 
 
-def light_and_gain(history: History) -> tuple[np.ndarray, np.ndarray]:
-    """What to subtract from the history, at quarter size, and what to multiply the rest by, at eighth size."""
+def _is_settling(history: History, gain: np.ndarray) -> bool:
+    """A tracker starts its map on the first frames that match. Noisy ones match on few points, which gives a wrong map.
+
+    The first frame keeps its gain, since it may be a photo. With none on the next few, the tracker lets it go.
+    """
+    return history.age in SETTLING and median(gain) * min(history.first_noise, median(history.noise)) > NOISY
+
+
+def even_tone(history: History) -> Tone:
     quarter, noise = history.image.quarter, history.noise
     coarse = blur(quarter, DETAIL_SIGMA)
     detail, shapes = quarter - coarse, coarse - enlarge(_light(history.image.eighth), coarse)
     contrast, frames = _contrast(detail), np.maximum(halve(halve(history.count)), 1)
-    typical, half = cv2.mean(contrast)[0], history.image.half
-    finest = _finest(half)
-    boost = float(np.interp(typical / (finest + 0.01), BLURRED, (1, BLUR_BOOST)))
+    typical = cv2.mean(contrast)[0]
+    blurred = float(np.interp(typical / (_finest(history.image.half) + 0.01), BLURRED, (0, 1)))
+    boost = 1 + blurred * (BLUR_BOOST - 1)
     evenness = min(max(boost * DETAIL_CONTRAST / typical / FULLY_EVEN, 0.3), 1)
     gain = boost * DETAIL_CONTRAST / typical * (typical / contrast) ** evenness
     # From the second frame on, the noise was measured against the history, and includes the history's own.
@@ -78,7 +97,8 @@ def light_and_gain(history: History) -> tuple[np.ndarray, np.ndarray]:
     # Where the scene has just come into view its noise is still whole, and would attract the tracker.
     gain = enlarge(gain, frames) / np.sqrt(1 + enlarge(np.square(noise / contrast) / 2, frames) / frames)
     # In a blurred frame the detail needs more gain than the shapes have room for.
-    shapes *= enlarge(np.minimum(enlarge(boost * SHAPE_CONTRAST / _contrast(shapes), gain) / gain, 1), coarse)
+    shapes *= enlarge(np.minimum(enlarge(SHAPE_CONTRAST / _contrast(shapes), gain) / gain, 1), coarse)
     # Heavy clipping would swell a bright shape, and move its corners.
     peaks = blur(dilate(dilate(np.abs(detail + shapes))[1::2, 1::2].copy()), 1)
-    return coarse - shapes, np.minimum(gain, PEAK / (peaks + 1))
+    gain = np.minimum(gain, PEAK / (peaks + 1))
+    return Tone(coarse - shapes, np.minimum(gain, 1) if _is_settling(history, gain) else gain, blurred)

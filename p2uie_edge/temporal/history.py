@@ -34,7 +34,7 @@ class Limits(NamedTuple):
     speck_from: float = 1.4  # brighter than its past by this, it starts to count as a speck
     darker_from: float = 2.2  # darker by this, its past starts to be dropped
     softness: float = 1.0  # both are certain this much further on
-    longest: float = 12.0  # frames in the average
+    longest: float = 16.0  # frames in the average
     drift: float = 0.15  # half-size pixels of misalignment a frame. It shortens the average on strong edges.
     gentle: float = 100.0  # a squared slope, over the noise's variance, up to which the average is not shortened
     patience: float = 1.0  # how much of a pixel's count survives one frame under a speck
@@ -50,6 +50,8 @@ LAMP_STEP = 0.12  # of the level. A larger change of light from one frame to the
 TRAVEL = 0.8  # pixels a frame. A codec's texture and a sensor's pattern move less.
 LOCKED = 0.4  # correlation, from which the flow is following a scene. Drifting snow alone gives less.
 CUT = 0.2  # correlation. Below it the frame shows something else, unless it shows only noise.
+FAINT = 4.5  # of advantage, from which the flow may be following a scene that is fainter than its noise
+PROVEN = 6  # frames in a row with that advantage, which snow does not give as it does not stay in the history
 
 
 class _Change(NamedTuple):
@@ -76,6 +78,10 @@ class History:
         # Full-size arrays are reused, since the page faults of new ones cost a fifth of the time.
         self.image, self._spare = Pyramid.of(first.full.copy()), np.empty_like(first.full)
         self._restart(first)
+        self.age, self.first_noise = (
+            1,
+            median(self.noise),
+        )  # the frames that it has been given, and the first one's noise
 
     def _restart(self, now: Pyramid) -> None:
         self.image.full[:] = now.full
@@ -86,10 +92,12 @@ class History:
         self.noise = np.maximum(spatial_noise(now.half), LEAST_NOISE)  # of one frame at half size, for each cell
         self.travelling = 0.0  # from 0 to 1: how surely a scene has been moving through the frame, of late
         self._course = np.zeros((2, *self.noise.shape), np.float32)  # the flow, averaged over the last few frames
+        self._followed = 0  # frames in a row in which the flow had an advantage
         self._motion.reset()
 
     def update(self, now: Pyramid, interval: float) -> None:
         """Adds a frame that came `interval` seconds after the last."""
+        self.age += 1
         flow = self._motion.estimate(now, self._reference, interval)
         past = warp(self.image.full, flow.cells, out=self._spare)
         past_half = halve(past)
@@ -115,13 +123,15 @@ class History:
         self._spare = self.image.full
         self.image = self._reference = Pyramid.of(past)
         self._note_travel(flow)
-        if flow.correlation < CUT:  # open water, or a faint scene that has been averaged along the wrong motion
+        if flow.correlation < CUT and flow.advantage < FAINT:
+            # This is open water, or a faint scene that has been averaged along the wrong motion.
             self._reference = now
             self._motion.reset()
 
     def _note_travel(self, flow: Flow) -> None:
         """A scene moves one way for several frames, where a codec's texture only trembles."""
-        locked = flow.correlation > LOCKED
+        self._followed = self._followed + 1 if flow.advantage >= FAINT else 0
+        locked = flow.correlation > LOCKED or (flow.correlation > CUT and self._followed >= PROVEN)
         self._course = 0.8 * self._course + 0.2 * flow.cells if locked else np.zeros_like(flow.cells)
         if median(cv2.magnitude(*self._course)) > TRAVEL:
             self.travelling = min(self.travelling + 0.25, 1)

@@ -70,11 +70,6 @@ def robust_sigma(deviations: np.ndarray) -> float:
     return MAD_TO_SIGMA * median(np.abs(deviations))
 
 
-def background(eighth: np.ndarray, sigma: float) -> np.ndarray:
-    """The slowly varying level. Bright things leave no halo in it, and a slope carries on past the image's edges."""
-    return blur(local_median(eighth), sigma, slope=1.0)
-
-
 class Pyramid(NamedTuple):
     full: np.ndarray
     half: np.ndarray

@@ -14,10 +14,11 @@ import numpy as np
 from p2uie_edge.temporal import CELL, kernels
 from p2uie_edge.temporal.images import (
     Pyramid,
-    background,
+    blur,
     dilate,
     enlarge,
     halve,
+    local_median,
     median,
     quantile,
     robust_sigma,
@@ -48,6 +49,7 @@ class Flow(NamedTuple):
     cells: np.ndarray  # (2, rows, columns): from each cell to its place in the past, in pixels across and down
     correlation: float  # of the two images' detail once they are aligned
     overlay: np.ndarray  # (rows, columns) bool: cells that hold burnt-in text, or a part of the vehicle
+    advantage: float  # of that correlation over the one with no flow, in standard deviations of what chance gives
 
 
 def warp(image: np.ndarray, flow: np.ndarray, repeat_edges: bool = True, out: np.ndarray | None = None) -> np.ndarray:
@@ -60,7 +62,7 @@ def warp(image: np.ndarray, flow: np.ndarray, repeat_edges: bool = True, out: np
 
 def _detail(image: Pyramid) -> np.ndarray:
     """Without the light, which moves with the lamps and not with the scene."""
-    light = enlarge(background(image.eighth, 1), image.half)
+    light = enlarge(blur(local_median(image.eighth), 1, slope=1.0), image.half)
     return np.subtract(image.half, light, out=light)
 
 
@@ -139,7 +141,9 @@ class MotionEstimator:
                     break
         self._surface, self._local = surface, local
         self._steady = np.abs(surface - expected).sum() < STEADY
-        return Flow(self._on_cells(surface) + local, _correlation(new[::2], aligned[::2]), overlay)
+        correlation, unaligned = (_correlation(new[::2], other[::2]) for other in (aligned, old))
+        advantage = (correlation - unaligned) * new[::2].size ** 0.5
+        return Flow(self._on_cells(surface) + local, correlation, overlay, advantage)
 
     def _pace(self, interval: float) -> float:
         """How much more motion to expect than last time. It counts whole frames, as stamps taken on arrival jitter."""

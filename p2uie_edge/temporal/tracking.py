@@ -9,7 +9,7 @@ import numpy as np
 
 from p2uie_edge.frames import Luma
 from p2uie_edge.temporal import kernels
-from p2uie_edge.temporal.contrast import light_and_gain
+from p2uie_edge.temporal.contrast import even_tone
 from p2uie_edge.temporal.images import dilate, halve, robust_sigma, sample, widen
 from p2uie_edge.temporal.scene import Scene
 
@@ -32,10 +32,11 @@ def _fine_share(scene: Scene, luma: Luma) -> np.ndarray:
 def tracking_picture(luma: Luma, scene: Scene, strength: float) -> np.ndarray:
     """In the codes of `luma`, which has just been added to `scene`."""
     history, plane = scene.history.image.full, luma.plane
-    light, gain = (widen(layer, history) for layer in light_and_gain(scene.history))
+    tone = even_tone(scene.history)
+    light, gain = widen(tone.light, history), widen(tone.gain, history)
     out, levels = np.empty(plane.shape, plane.dtype), tuple(map(np.float32, (luma.black, luma.white, strength)))
     if scene.factor == 1:
-        show = partial(kernels.show, plane, out, history, light, gain, SMOOTHING, levels)
+        show = partial(kernels.show, plane, out, history, light, gain, SMOOTHING * (1 - tone.blurred), levels)
     else:
         fine = widen(_fine_share(scene, luma), history)
         show = partial(
