@@ -132,7 +132,17 @@ def test_a_balance_of_the_first_format_gives_what_it_gave(capsys):
     assert BALANCE.read_text() == FIRST_FORMAT
 
 
-@pytest.mark.parametrize("change", [{"format": 2}, {"offset": [0]}, {"matrix": [1]}, {"bits": 40}])
+def test_a_balance_of_the_first_format_gives_the_levels_that_the_first_release_gave():
+    y, x = np.mgrid[:40, :72]
+    cv2.imwrite("a.png", np.uint8(np.dstack([3 * x + y, 5 * y + x * y, x * x + 7 * y]) % 256))
+    matrix = [[1.53, 0.21, -0.17], [-0.11, 1.37, 0.07], [0.03, -0.29, 1.19]]
+    Path("old.json").write_text(json.dumps({"format": 1, "matrix": matrix, "offset": [0.021, -0.083, -0.047]}))
+    assert enhance("a.png", output="b.png", balance=Path("old.json")) == 0
+    # Recorded from that release. Another CPU may round a tie the other way.
+    assert difference(read("b.png").sum(axis=(0, 1)), [313397, 382859, 489057]).max() <= 2
+
+
+@pytest.mark.parametrize("change", [{"format": 2}, {"format": 3}, {"offset": [0]}, {"matrix": [1]}, {"bits": 40}])
 def test_a_bad_balance_is_named(change):
     Path("bad.json").write_text(json.dumps(json.loads(FIRST_FORMAT) | change))
     with pytest.raises(P2uieError, match=r"bad\.json: not a saved colour balance"):

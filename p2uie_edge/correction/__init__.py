@@ -14,6 +14,11 @@ THUMBNAIL = 128  # pixels a side, for steadying and fitting
 CELLS = 32  # a side, in a steadied or fitted grid
 
 
+def ramp(value: float, start: float, end: float) -> float:
+    """0 up to `start`, and 1 from `end`."""
+    return min(max((value - start) / (end - start), 0.0), 1.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Correction:
     """`gain * (matrix @ rgb) + offset`, for RGB in [0, 1].

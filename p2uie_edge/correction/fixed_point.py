@@ -111,6 +111,8 @@ def colour(
     height, width, (_, rows, columns) = source.shape[0], source.shape[1] // 3, grid.shape
     if source.dtype != np.uint8 or width < MOST_LANES:
         return None
+    if rows == columns == 1:  # a saved balance of one cell must match, to the level, the results that it has made
+        return None
     # Each row of the matrix is shrunk until its sum cannot overflow, and its gain grows to match.
     spans = np.abs(matrix).sum(axis=1) * 1.001 + 1e-6
     units = np.array([*spans * 2**GAIN_BITS, *[2**LEVEL_BITS] * 3], np.float32)

@@ -1,31 +1,59 @@
-"""One Correction for a whole survey, so that a point on the sea bed has one colour in every photo."""
+"""One balance for a whole survey, so that a point on the sea bed has one colour in every photo."""
 
 from __future__ import annotations
 
 import json
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from p2uie_edge.atomic import atomic
-from p2uie_edge.correction import LUMA, Correction
+from p2uie_edge.correction import LUMA, THUMBNAIL, Correction
 from p2uie_edge.correction.fit import fit_matrix
+from p2uie_edge.correction.lamps import Lighting
 from p2uie_edge.errors import P2uieError, reason
+from p2uie_edge.frames import Frame
 
-FORMAT = 1
+FORMAT = 2  # it adds the lighting. A balance that has none is still written as format 1.
 MAX_COLOUR_GAIN = 0.9  # colour differences grow at most this fast, relative to contrast
 
 
 @dataclass(frozen=True)
 class Balance:
-    correction: Correction
+    colour: Correction  # of one cell, for evenly lit photos
     bits: int | None  # the depth that its 16-bit photos were read at; None if there were none
+    lighting: Lighting | None = None
 
     @property
-    def numbers(self) -> dict[str, list[float]]:
-        return {"matrix": self.correction.matrix.tolist(), "offset": self.correction.grid[0, 0, 3:].tolist()}
+    def numbers(self) -> dict[str, Any]:
+        """What tells it from another balance."""
+        numbers = {"matrix": self.colour.matrix.tolist(), "offset": self.colour.grid[0, 0, 3:].tolist()}
+        if self.lighting:
+            numbers["lighting"] = zlib.crc32(_to_json(asdict(self.lighting)).encode())
+        return numbers
+
+    def for_video(self) -> Correction:
+        """Exposure is left alone, since evening it frame by frame would flicker."""
+        if not self.lighting:
+            return self.colour
+        # The lamps' gains belong before the matrix, but a Correction has them after it. The offsets make up the
+        # difference at the survey's mean colour.
+        mean, gains, mix = self.lighting.mean, self.lighting.gains, self.colour.matrix.T
+        offsets = self.colour.grid[..., 3:] + (gains * mean) @ mix - gains * (mean @ mix)
+        return Correction(self.colour.matrix, np.dstack([gains, offsets]))
+
+    def for_photo(self, frame: Frame) -> Correction:
+        """`frame` is at full range."""
+        exposure = self.lighting.exposure_gain(frame.thumbnail(THUMBNAIL, THUMBNAIL)) if self.lighting else 1.0
+        return Correction(exposure * self.colour.matrix, self.for_video().grid)
+
+
+def _to_json(fields: dict[str, Any]) -> str:
+    return json.dumps(fields, default=np.ndarray.tolist)
 
 
 def _uniform(matrix: np.ndarray, offset: np.ndarray) -> Correction:
@@ -46,8 +74,16 @@ def fit_balance(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> Co
 
 
 def save_balance(balance: Balance, path: Path) -> None:
+    fields = {"format": 1, **balance.numbers, "bits": balance.bits}
+    if balance.lighting:
+        fields |= {"format": FORMAT, "lighting": asdict(balance.lighting)}
     with atomic(path) as partial:
-        partial.write_text(json.dumps({"format": FORMAT, **balance.numbers, "bits": balance.bits}) + "\n")
+        partial.write_text(_to_json(fields) + "\n")
+
+
+def _lighting(fields: dict[str, Any]) -> Lighting:
+    mean, gains = (np.asarray_chkfinite(fields[name], np.float32) for name in ("mean", "gains"))
+    return Lighting(mean, gains, float(fields["level"]), float(fields["exposure_share"]))
 
 
 def load_balance(path: Path) -> Balance:
@@ -61,7 +97,8 @@ def load_balance(path: Path) -> Balance:
         bits = fields.get("bits", 16)  # the first files have no depth, and were measured on unshifted samples
         if bits not in (None, *range(8, 17)):
             raise ValueError(f"bits is a whole number from 8 to 16, not {bits!r}")
-        return Balance(_uniform(matrix, offset), bits and int(bits))
+        lighting = _lighting(fields["lighting"]) if int(fields["format"]) > 1 else None
+        return Balance(_uniform(matrix, offset), bits and int(bits), lighting)
     except json.JSONDecodeError as error:
         raise P2uieError(f"{path}: not a saved colour balance (it is not valid JSON: {error})") from error
     except KeyError as error:

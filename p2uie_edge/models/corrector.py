@@ -27,7 +27,7 @@ def compile_kernels(frame: Frame) -> None:
     warp(frame.cells(), UNMOVED)
     identity = Correction.identity()
     for gain in 1, 100:  # within the range of fixed point, and past it
-        frame.corrected(Correction(identity.matrix, gain * identity.grid), 1.0, Bands(1))
+        frame.corrected(Correction(identity.matrix, np.tile(gain * identity.grid, (2, 2, 1))), 1.0, Bands(1))
 
 
 class Corrector:

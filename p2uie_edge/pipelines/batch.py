@@ -13,13 +13,16 @@ from functools import partial
 from itertools import count, repeat
 from typing import TypeVar
 
+import numpy as np
+
 from p2uie_edge.atomic import atomic
-from p2uie_edge.controls import LIMITS
-from p2uie_edge.correction import THUMBNAIL, Correction
+from p2uie_edge.controls import Controls
+from p2uie_edge.correction import THUMBNAIL
+from p2uie_edge.correction.lamps import MATCHING_SIZE, Sample, measure_lighting
 from p2uie_edge.correction.survey import Balance, fit_balance
 from p2uie_edge.enhancer import Enhancer
 from p2uie_edge.errors import P2uieError, reason
-from p2uie_edge.frames import Packed
+from p2uie_edge.frames import Packed, shrink
 from p2uie_edge.pipelines.outcome import Outcome, Progress
 from p2uie_edge.pipelines.photo_depth import DepthUnknownError, PhotoDepth
 from p2uie_edge.pipelines.plan import Job, Plan, enhanced_bag_files
@@ -27,6 +30,7 @@ from p2uie_edge.threads import cores, ordered_map
 
 T = TypeVar("T")
 SURVEY_SAMPLE = 64  # photos that a survey's balance is measured on
+NEIGHBOURS = 2  # they are taken in runs of this many, which may overlap
 
 
 @dataclass
@@ -43,7 +47,7 @@ class Batch:
     def __post_init__(self) -> None:
         self.enhancer = self.make_enhancer()
         self._camera_enhancers = [self.enhancer]
-        self._fixed: Correction | None = None  # a survey's, used in place of the model
+        self._balance: Balance | None = None  # a survey's, used in place of the model
         # Finished photos count too, so that a rerun finds the depth that the first run found.
         self._photos = sorted(job.source for job in self.plan.jobs + self.plan.done if job.kind == "photo")
         folders = defaultdict(list)
@@ -52,7 +56,7 @@ class Batch:
         self._depths = {folder: PhotoDepth(photos, self.bits) for folder, photos in folders.items()}
 
     def use_balance(self, balance: Balance) -> None:
-        self._fixed = balance.correction
+        self._balance = balance
         depth = PhotoDepth(self._photos, self.bits, balance.bits)
         self._depths = dict.fromkeys(self._depths, depth)
 
@@ -62,25 +66,27 @@ class Batch:
         depth = PhotoDepth(self._photos, self.bits)
         self._depths = dict.fromkeys(self._depths, depth)
 
-        def thumbnail(job: Job) -> Packed | None:
+        def look_at(job: Job) -> tuple[np.ndarray, Sample] | None:
             with suppress(P2uieError):  # it is reported when its turn comes
                 frame = self.enhancer.full_range(depth.label(read_photo(job.source), job.source))
-                small = frame.thumbnail(2 * THUMBNAIL, 2 * THUMBNAIL)
-                return Packed((small * 65535).round().astype("uint16"), rgb=True, bits=16)  # Enhancer takes integers
+                small = frame.thumbnail(MATCHING_SIZE, MATCHING_SIZE)
+                return shrink(small, 2 * THUMBNAIL, 2 * THUMBNAIL), Sample(small)
             return None
 
         photos = [job for job in self.plan.jobs if job.kind == "photo"]
-        sample = photos[:: 1 + len(photos) // SURVEY_SAMPLE]
-        before = [frame for frame in self._map_photos(thumbnail, sample) if frame]
-        if not before:
+        stride = NEIGHBOURS * (1 + len(photos) // SURVEY_SAMPLE)
+        spread = [job for index, job in enumerate(photos) if index % stride < NEIGHBOURS]
+        seen = [each for each in self._map_photos(look_at, spread) if each]
+        if not seen:
             raise P2uieError("--consistent measures its balance on photos, and there are no readable ones")
-        chosen = {name: getattr(self.enhancer, name) for name in LIMITS}  # these apply on top of the balance
-        self.enhancer.strength = self.enhancer.brightness = self.enhancer.saturation = 1.0
+        lighting = measure_lighting([sample for _, sample in seen])
+        evened = (lighting.evened(small) if lighting else small for small, _ in seen)
+        before = [Packed((small * 65535).round().astype("uint16"), rgb=True, bits=16) for small in evened]
+        chosen, self.enhancer.controls = self.enhancer.controls, Controls()  # they apply on top of the balance
         after = [self.enhancer.still(frame) for frame in before]
-        for name, value in chosen.items():
-            setattr(self.enhancer, name, value)
+        self.enhancer.controls = chosen
         correction = fit_balance(*([frame.thumbnail(64, 64) for frame in frames] for frames in (before, after)))
-        return Balance(correction, depth.bits)
+        return Balance(correction, depth.bits, lighting)
 
     def run(self, bar: Callable[[str], Progress]) -> Iterator[tuple[Job, Outcome | str]]:
         """Each job with its outcome or its error. `bar` makes a progress bar with the given title."""
@@ -128,20 +134,24 @@ class Batch:
 
         # At strength 0 the depth that the file states must not change either.
         depth = self._depths[job.source.parent] if self.enhancer.strength else None
-        enhance = partial(self.enhancer.apply, correction=self._fixed) if self._fixed else self.enhancer.still
+        enhance = self._balanced if self._balance else self.enhancer.still
         return enhance_photo(job.source, job.output, enhance, self.compare, depth)
+
+    def _balanced(self, frame: Packed) -> Packed:
+        assert self._balance
+        return self.enhancer.apply(frame, self._balance.for_photo(self.enhancer.full_range(frame)))
 
     def _video(self, job: Job, progress: Progress) -> Outcome:
         from p2uie_edge.pipelines.video import enhance_video
 
-        fixed = self._fixed
+        fixed = self._balance and self._balance.for_video()
         enhancers = repeat(lambda frame, _: self.enhancer.apply(frame, fixed)) if fixed else self._enhancers()
         return enhance_video(job.source, job.output, enhancers.__next__, self.compare, progress, self.bits)
 
     def _bag(self, job: Job, progress: Progress) -> Outcome:
         from p2uie_edge.pipelines.bag import BagOptions, enhance_bag
 
-        if self.compare or self._fixed:
+        if self.compare or self._balance:
             raise P2uieError(f"{job.source}: --compare, --consistent and --balance are for photos and videos")
         options = BagOptions(
             self.topics, self.stereo, self.only_enhanced, self.bits, self.enhancer.purpose == "tracking"

@@ -46,7 +46,7 @@ class Settings:
 @dataclass
 class Survey:
     folder: Path  # a real path, which the names below are relative to
-    balance: dict[str, list[float]]
+    balance: dict[str, Any]
     settings: dict[str, Any]  # empty where a balance was found with no record
     results: dict[str, str] = field(default_factory=dict)  # name: its source's fingerprint, if that is known
     outdated: dict[str, str] = field(default_factory=dict)  # name: the version that was there before this balance

@@ -12,7 +12,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from p2uie_edge.correction import CELLS
+from p2uie_edge.correction import CELLS, ramp
 from p2uie_edge.correction.steadying.kernels import warp
 
 UNMOVED = np.array(np.meshgrid(np.arange(CELLS), np.arange(CELLS)), np.float32)
@@ -89,8 +89,3 @@ class FixedPattern:
         """`grid`, after the scene has moved."""
         pattern = self._staying * self._average
         return warp(grid - pattern, sources) + pattern
-
-
-def ramp(value: float, start: float, end: float) -> float:
-    """0 up to `start`, and 1 from `end`."""
-    return min(max((value - start) / (end - start), 0.0), 1.0)

@@ -17,9 +17,9 @@ import cv2
 import numpy as np
 
 from p2uie_edge.clock import DEFAULT_INTERVAL
-from p2uie_edge.correction import CELLS, Correction
+from p2uie_edge.correction import CELLS, Correction, ramp
 from p2uie_edge.correction.steadying.kernels import warp
-from p2uie_edge.correction.steadying.scene_motion import UNMOVED, FixedPattern, SceneFlow, blur, ramp
+from p2uie_edge.correction.steadying.scene_motion import UNMOVED, FixedPattern, SceneFlow, blur
 
 # The planes of an estimate: the log of its gains, its offsets, and the picture that it was made for.
 # A jump between estimates has the change of each cell's corrected level in place of the offsets.
