@@ -150,3 +150,12 @@ def test_memory_is_flat_at_ten_times_the_length(tmp_path):
         for index in range(count):
             shutil.copy(tmp_path / "a.jpg", tmp_path / f"{count}/{index}.jpg")
     assert peak_megabytes(tmp_path / "150") < peak_megabytes(tmp_path / "15") + 25
+
+
+def test_a_note_that_fits_many_photos_is_printed_once_with_their_count(tmp_path, capsys):
+    for index in range(5):
+        cv2.imwrite(str(tmp_path / f"{index}.png"), np.zeros((8, 8, 4), np.uint8))
+    assert enhance(tmp_path, output=tmp_path / "out") == 0
+    first, rest = capsys.readouterr().err.splitlines()
+    assert first.startswith(f"{tmp_path / '0.png'}: every pixel is transparent")
+    assert rest.startswith("4 more photos: every pixel is transparent")

@@ -154,6 +154,7 @@ def check_addresses(inputs: list[str], outputs: list[str]) -> None:
 
 
 def _run(batch: Batch, plan: Plan, written: Counter[str]) -> None:
+    notes: Counter[str] = Counter()
     with options.progress_bars() as bar:
         for job, outcome in batch.run(bar):
             if isinstance(outcome, str):
@@ -161,10 +162,16 @@ def _run(batch: Batch, plan: Plan, written: Counter[str]) -> None:
                 continue
             written.update({job.kind: 1, "frame": outcome.frames})
             for note in outcome.notes:
-                print(f"{job.source}: {note}", file=sys.stdout if job.kind == "bag" else sys.stderr)
+                if job.kind == "photo":  # a folder of thousands from one camera would say the same of each
+                    notes[note] += 1
+                if job.kind != "photo" or notes[note] == 1:
+                    print(f"{job.source}: {note}", file=sys.stdout if job.kind == "bag" else sys.stderr)
             if outcome.damage:
                 kept = f"{options.counted(outcome.frames, 'readable frame')} written to {job.output}"
                 plan.failures.append(f"{job.source}: {outcome.damage}; {kept}")
+    for note, count in notes.items():
+        if count > 1:
+            print(f"{options.counted(count - 1, 'more photo')}: {note}", file=sys.stderr)
 
 
 def _summarise(plan: Plan, written: Counter[str], output: Path | str, seconds: float) -> None:
