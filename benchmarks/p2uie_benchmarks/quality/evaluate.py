@@ -32,7 +32,7 @@ from p2uie_edge.threads import prefetch
 SCORED_SIZE, PAPER_INPUT = (256, 256), (1024, 1024)
 PHOTO_EXAMPLES, VIDEO_EXAMPLES = 4, 2
 DETAILED_STRETCHES = 6  # of a recording, which get the slower measures as well
-OVERLAY_FRAMES = 8
+OVERLAY_FRAMES, OVERLAY_INTERVAL = 8, 0.7  # the most, and the least seconds between them for the scene to change
 SAMPLED_PHOTOS = 16  # of a folder, unless it is being scored as a data set
 SLOW_MODEL_FRAMES = 140  # of a recording, by default: three stretches at 30 Hz
 SLOWEST_VIDEO = 2  # frames a second; slower frames are each enhanced alone
@@ -212,10 +212,10 @@ class Evaluation:
         result.add_means(scores)
         result.sampled.append(describe(recording, [stretch.position for stretch in stretches], frames))
         if missing := len(plan.starts) - len(stretches):
-            result.sampled.append(f"{missing} more of the planned stretches could not be read: is the file cut off?")
+            result.sampled.append(f"{missing} more could not be read: the picture is damaged, or ends early.")
         if overlay is not None:
             result.sampled.append(
-                f"The verdict leaves out {max(overlay.mean(), 0.01):.0%} of the frame that moves with the camera, "
+                f"The verdict leaves out {overlay.mean():.0%} of the frame that moves with the camera, "
                 "as burnt-in text does. Mask it in your tracker too."
             )
 
@@ -240,8 +240,8 @@ def _with_clahe(clips: Clips, clahe: Callable[[np.ndarray], np.ndarray]) -> Clip
 
 
 def _overlay(recording: Recording, size: tuple[int, int]) -> np.ndarray | None:
-    share = recording.duration / OVERLAY_FRAMES
-    starts = [(index + 0.5) * share for index in range(OVERLAY_FRAMES)]
+    share = max(recording.duration / OVERLAY_FRAMES, OVERLAY_INTERVAL)
+    starts = [(index + 0.5) * share for index in range(round(recording.duration / share))]
     return tracker.find_overlay(
         [shot.picture for each in recording.stretches(starts, 1, size, share / 2) for shot in each]
     )

@@ -20,6 +20,7 @@ COVERAGE_GRID = 8, 6
 OVERLAY_EDGE = 12.0  # levels: detail this strong in the same place all through a dive is fixed to the camera
 OVERLAY_MARGIN = 15  # pixels around it, across which its corners are found
 SAME_SCENE = 0.5  # frames whose detail correlates this well show one scene
+OVERLAY_SHARES = 0.005, 0.5  # of the frame: less gives a tracker too little to matter, and more is the scene
 FEWEST_FOR_OVERLAY = 3  # frames
 
 
@@ -77,7 +78,7 @@ def find_overlay(pictures: list[np.ndarray]) -> np.ndarray | None:
     low, high = np.percentile(detail, [20, 80], axis=0)
     lasting = (low > OVERLAY_EDGE) | (high < -OVERLAY_EDGE)
     overlay = cv2.dilate(lasting.view(np.uint8), np.ones((OVERLAY_MARGIN, OVERLAY_MARGIN), np.uint8)) > 0
-    if not 0 < overlay.mean() < 0.5:
+    if not OVERLAY_SHARES[0] < overlay.mean() < OVERLAY_SHARES[1]:
         return None
     # If the rest stays put too, the camera is at rest, and all of it is the scene.
     rest = detail[:, ~overlay]

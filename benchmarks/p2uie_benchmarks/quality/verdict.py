@@ -12,7 +12,7 @@ from p2uie_benchmarks.quality.tracker import ENOUGH, LOST, Tracking
 
 RAW, CLAHE, TRACKING = "raw", "CLAHE", "tracking picture"
 PLENTY = 3 * ENOUGH  # matches, past which a tracker gains nothing from more
-WORTH_IT = 1.1  # a picture must give this many times the raw frames' matches, or be enough in more of the dive
+CLEAR_GAIN = 1.1  # a better picture gives this many times the matches, or is enough in more of the dive
 MOST_PLACES = 6  # that a sentence lists
 
 
@@ -77,8 +77,10 @@ class Verdict:
         best = self.ranking[0]
         if not self.held(best):
             return None
-        no_gain = self.held(RAW) == self.held(best) and self.matches(best) < WORTH_IT * self.matches(RAW)
-        return RAW if no_gain or min(self._counts(RAW)) >= PLENTY else best
+        return RAW if self._is_level_with(RAW, best) or min(self._counts(RAW)) >= PLENTY else best
+
+    def _is_level_with(self, method: str, best: str) -> bool:
+        return self.held(method) == self.held(best) and self.matches(best) < CLEAR_GAIN * self.matches(method)
 
     def _ratio(self, method: str, other: str) -> str:
         ratio = self.matches(method) / self.matches(other)
@@ -110,20 +112,23 @@ class Verdict:
             else:
                 detail = f"It needs {ENOUGH} matches. The nearest is {self.name(best)}, which {self._comparison(best)}"
             return ["No picture is enough for a tracker, anywhere in what was sampled.", detail]
-        if choice == RAW and best != RAW:
+        if choice != best:
             why = f"Enhancing gains too little here. The best is {self.name(best)}, which {self._comparison(best)}"
         else:
-            why = f"It {self._comparison(choice)}"
-        others = [f"{self.held(other)} for {self.name(other)}" for other in self.methods if other != choice]
-        subject = "It" if choice == best else "The raw picture"
+            why = f"It {self._comparison(best)}"
+            if equals := [self.name(other) for other in self.ranking[1:] if self._is_level_with(other, best)]:
+                why += f" A tracker would do about as well with {' or '.join(equals)}."
+        return [f"Feed a tracker {self.name(choice)}.", why, *self._where_it_is_enough(choice)]
+
+    def _where_it_is_enough(self, choice: str) -> list[str]:
         count, places = len(self.stretches), self._places()
         if all(self.held(method) == count for method in self.methods):
-            return [f"Feed a tracker {self.name(choice)}.", why, "Every picture is enough, all through the sample."]
+            return ["Every picture is enough, all through the sample."]
+        others = [f"{self.held(other)} for {self.name(other)}" for other in self.methods if other != choice]
+        stretches = f"{count} stretches" if count > 1 else "one stretch"
         return [
-            f"Feed a tracker {self.name(choice)}.",
-            why,
-            f"{subject} is enough in {self.held(choice)} of {count} stretches, against {listed(others)}.",
-            f"No picture is enough {listed(places)}." if places else "In every stretch, some picture is enough.",
+            f"Of {stretches}, {self.name(choice)} is enough in {self.held(choice)}, against {listed(others)}.",
+            *([f"No picture is enough {listed(places)}."] if places else []),
         ]
 
     def as_json(self) -> dict[str, Any]:
