@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 import torch
+from diffusers import AutoencoderTiny
 from torch import Tensor
 
 from p2uie_edge.networks.diffusion import load_checkpoint
@@ -22,7 +23,8 @@ class PlainPipeline:
     def __call__(self, image: Tensor) -> Tensor:
         unet, vae, scheduler = self.checkpoint.unet, self.checkpoint.vae, self.checkpoint.scheduler
         image, scale, (timestep,) = image.to(self.device, self.dtype), vae.config.scaling_factor, scheduler.timesteps
-        latent = vae.encode(image * 2 - 1).latent_dist.mean * scale
+        encoded = vae.encode(image * 2 - 1)
+        latent = (encoded.latents if isinstance(vae, AutoencoderTiny) else encoded.latent_dist.mean) * scale
         noise = torch.zeros_like(latent)
         predicted = unet(torch.cat([latent, noise], 1), timestep, self.checkpoint.context.to(latent)).sample
         clean = scheduler.step(predicted, timestep, noise).pred_original_sample

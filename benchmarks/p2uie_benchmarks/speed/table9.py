@@ -69,7 +69,7 @@ def network(workload: Workload) -> Iterator[Row]:
     models = [
         (subject, model) for subject in workload.subjects if (model := resolve(subject.model)).estimator.draws_picture
     ]
-    checkpoints = [model for _, model in models if not model.bundle]
+    checkpoints = [model for _, model in models if model.has_weights]
     sizes = {(m.bundle.width, m.bundle.height) for _, m in models if m.bundle} or {TABLE_9 for _ in checkpoints}
     for size in sorted(sizes):
         image = to_batch(Packed(workload.frames(size, 1)[0]).thumbnail(*size))
