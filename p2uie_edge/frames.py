@@ -159,6 +159,7 @@ class Packed:
         out = self.pixels if in_place else np.empty_like(self.pixels)
         rows = _frozen(self.pixels.reshape(height, -1)), out.reshape(height, -1)
         matrix, planes = correction.matrix, correction.grid.transpose(2, 0, 1)
+        kernel: fixed_point.Band
         if self._grey:
             gain, offset = correction.grid[..., :3], correction.grid[..., 3:] * white
             grid = np.dstack([(gain * matrix.sum(axis=1)) @ LUMA, offset @ LUMA])
@@ -247,9 +248,14 @@ class Yuv:
         out = tuple(np.empty(plane.shape, plane.dtype) for plane in self.planes)
         width, height = self.size
         field_step = 2 if self.interlaced and height % 4 == 0 else 1
-        kernel = partial(
-            _kernels().yuv, tuple(map(_frozen, self.planes)), out, width, decode, black, _float32(encode * strength),
-            2.0**self.bits - 1, _float32(correction.matrix), _float32(correction.grid), field_step,
+        source, matrix, kernel = tuple(map(_frozen, self.planes)), correction.matrix, None
+        if self.bits == 8 and not self.interlaced:
+            planes = correction.grid.transpose(2, 0, 1) * np.array([1, 1, 1, 255, 255, 255], np.float32)[:, None, None]
+            coding = decode * 255, int(black[0]), encode * (strength / 255)
+            kernel = fixed_point.yuv(source, out, width, *coding, matrix, planes)
+        kernel = kernel or partial(
+            _kernels().yuv, source, out, width, decode, black, _float32(encode * strength),
+            2.0**self.bits - 1, _float32(matrix), _float32(correction.grid), field_step,
         )  # fmt: skip
         bands.run(kernel, len(out[1]), width * height)
         return replace(self, planes=out)

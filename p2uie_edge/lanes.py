@@ -51,6 +51,9 @@ class Index:
     def __mul__(self, other: Index | int) -> Index:
         return self._with(self.program.builder.mul, other)
 
+    def __rshift__(self, bits: int) -> Index:
+        return self._with(self.program.builder.ashr, bits)
+
     def __lt__(self, other: Index | int) -> ir.Value:
         return self.program.builder.icmp_signed("<", self.value, self.program.index(other).value)
 
@@ -90,6 +93,9 @@ class Lanes:
     def at_most(self, other: Lanes | Index | int) -> Lanes:
         return self._with("smin", other)
 
+    def swap_pairs(self) -> Lanes:
+        return Lanes(self.program, self.program.pick(self.value, [lane ^ 1 for lane in range(self.program.lanes)]))
+
     def times(self, fraction: Lanes | Index | int) -> Lanes:
         """`self * fraction / ONE`, rounded."""
         program, builder = self.program, self.program.builder
@@ -113,6 +119,9 @@ class Array:
         address = builder.gep(self.pointer, [self.program.index(at).value])
         return builder.bitcast(address, ir.VectorType(element, count).as_pointer()) if count > 1 else address
 
+    def starting_at(self, at: Index) -> Array:
+        return Array(self.program, self._address(at))
+
     def __getitem__(self, at: Index | int) -> Index:
         builder = self.program.builder
         return Index(self.program, builder.sext(builder.load(self._address(at)), _I64))
@@ -129,16 +138,32 @@ class Array:
     def store(self, at: Index, lanes: Lanes) -> None:
         self.program.builder.store(lanes.value, self._address(at, self.program.lanes), align=2)
 
+    def load_bytes(self, at: Index, repeat: int = 1) -> Lanes:
+        """Each byte fills `repeat` lanes."""
+        program = self.program
+        loaded = program.builder.load(self._address(at, program.lanes // repeat), align=1)
+        return self._widened(program.pick(loaded, [lane // repeat for lane in range(program.lanes)]))
+
+    def store_bytes(self, at: Index, lanes: Lanes, step: int = 1) -> None:
+        """Every `step`th lane."""
+        kept = self.program.pick(self._narrowed(lanes), range(0, self.program.lanes, step))
+        self.program.builder.store(kept, self._address(at, self.program.lanes // step), align=1)
+
+    def _widened(self, values: ir.Value) -> Lanes:
+        return Lanes(self.program, self.program.builder.zext(values, ir.VectorType(_I16, self.program.lanes)))
+
+    def _narrowed(self, lanes: Lanes) -> ir.Value:
+        return self.program.builder.trunc(lanes.value, ir.VectorType(_I8, self.program.lanes))
+
     def load_pixels(self, at: Index) -> list[Lanes]:
         """The three channels of interleaved bytes."""
         builder, lanes = self.program.builder, self.program.lanes
         mixed = builder.load(self._address(at, 3 * lanes), align=1)
-        channels = (builder.shuffle_vector(mixed, mixed, _constants(_I32, range(c, 3 * lanes, 3))) for c in range(3))
-        return [Lanes(self.program, builder.zext(channel, ir.VectorType(_I16, lanes))) for channel in channels]
+        return [self._widened(self.program.pick(mixed, range(channel, 3 * lanes, 3))) for channel in range(3)]
 
     def store_pixels(self, at: Index, channels: list[Lanes]) -> None:
         builder, lanes = self.program.builder, self.program.lanes
-        a, b, c = (builder.trunc(channel.value, ir.VectorType(_I8, lanes)) for channel in channels)
+        a, b, c = map(self._narrowed, channels)
         halves = (builder.shuffle_vector(*pair, _constants(_I32, range(2 * lanes))) for pair in ((a, b), (c, c)))
         order = [channel * lanes + x for x in range(lanes) for channel in range(3)]
         builder.store(builder.shuffle_vector(*halves, _constants(_I32, order)), self._address(at, 3 * lanes), align=1)
@@ -198,7 +223,12 @@ class Program:
         if isinstance(number, int):
             return Lanes(self, _constants(_I16, [number] * self.lanes))
         vector = self.builder.insert_element(self.spread(0).value, self.builder.trunc(number.value, _I16), _I32(0))
-        return Lanes(self, self.builder.shuffle_vector(vector, vector, _constants(_I32, [0] * self.lanes)))
+        return Lanes(self, self.pick(vector, [0] * self.lanes))
+
+    def pick(self, vector: ir.Value, lanes: Sequence[int]) -> ir.Value:
+        # With no second vector LLVM recognises interleaved pixels, and uses Arm's LD3. AVX-512 is quicker without.
+        unused = vector if self.lanes == MOST_LANES else vector.type(ir.Undefined)
+        return self.builder.shuffle_vector(vector, unused, _constants(_I32, lanes))
 
     def choose(self, condition: ir.Value, if_true: Lanes, if_false: Lanes) -> Lanes:
         return Lanes(self, self.builder.select(condition, if_true.value, if_false.value))

@@ -28,11 +28,12 @@ def yuv(frame):
 
 # Name: the Enhancer's options, and the layout that a BGR frame is put in. Together they must run every kernel.
 CASES = {
-    "too narrow for fixed point": ({}, lambda frame: frame[:, :31]),
+    "too narrow for fixed point": ({"denoise": 0}, lambda frame: frame[:, :31]),
     "colour": ({"denoise": 0}, np.asarray),
     "grey": ({"denoise": 0}, grey),
     "yuv": ({"denoise": 0}, yuv),
     "denoise": ({"brightness": 0.3}, noisy),  # dimmed, or a difference of one level would be multiplied
+    "yuv, too narrow": ({"denoise": 0}, lambda frame: yuv(frame[:, :30])),
     "tracking": ({"purpose": "tracking"}, np.asarray),
     "large tracking": ({"purpose": "tracking"}, lambda frame: np.tile(frame, (6, 6, 1))),
 }
@@ -41,7 +42,7 @@ ANY_ARITHMETIC = r"\b(f?add|f?sub|f?mul|fml[as]|[fsu]abd|[fsu]m(ax|in)\w*)\s+v\d
 # loop over pixels can give.
 VECTOR_INSTRUCTIONS = {
     "p2uie_edge.correction.kernels": r"fcvtz[su]\s+v\d+\.4s",  # four floats become levels
-    "p2uie_edge.correction.steadying.kernels": ANY_ARITHMETIC.replace("f?add", "[fu]?addw?"),
+    "p2uie_edge.correction.steadying.kernels": r"\b(uadd[lw]|fcvtzs)\s+v\d+\.",
     "p2uie_edge.temporal.kernels": ANY_ARITHMETIC,
     "p2uie_edge.temporal.denoise.kernels": ANY_ARITHMETIC,
 }
@@ -71,7 +72,8 @@ def kernels(module):
 if __name__ == "__main__":
     results = Path(sys.argv[2])
     np.savez(results, **pictures(np.load(sys.argv[1])))
-    results.with_name("fixed_point.s").write_text(fixed_point.compiled().assembly())
+    for trace in fixed_point.ARGUMENTS:
+        results.with_name(f"{trace.__name__}.s").write_text(fixed_point.compiled(trace).assembly())
     for module in VECTOR_INSTRUCTIONS:
         for name, kernel in kernels(module).items():
             for index, assembly in enumerate(kernel.inspect_asm().values()):

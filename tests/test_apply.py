@@ -1,5 +1,7 @@
 """The fused kernels, against the differentiable version that training uses."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -52,15 +54,35 @@ def test_no_gain_overflows_on_either_side_of_the_range_of_fixed_point(most_gain,
     assert difference(out, in_torch(frame / 255, correction)[1] * 255).max() < 1
 
 
+def for_cpu(feature):
+    return cache(lambda trace: Program(trace, fixed_point.ARGUMENTS[trace], [feature]))
+
+
+@pytest.mark.parametrize("feature", ["avx512bw", "avx2", "ssse3", "none"])
+def test_video_in_fixed_point_is_within_a_level_of_float(monkeypatch, feature):
+    monkeypatch.setattr(fixed_point, "compiled", for_cpu(feature))
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        width, height = (1024, 540) if seed == 0 else (32 * rng.integers(1, 6), 2 * rng.integers(1, 40))
+        chroma = rng.integers(20, 236, (2, height // 2, width // 2 + seed), np.uint8)  # many are past RGB's range
+        frame = Yuv((rng.integers(0, 256, (height, width + 5), np.uint8), *chroma), width, BT709, 8, seed % 2 == 0)
+        correction, strength = random_correction(rng), rng.choice([1, 0.4])
+        fixed = frame.corrected(correction, strength, Bands(2)).visible()
+        with monkeypatch.context() as patch:
+            patch.setattr(fixed_point, "yuv", lambda *_: None)
+            floating = frame.corrected(correction, strength, Bands(2)).visible()
+        assert max(difference(a, b).max() for a, b in zip(fixed, floating, strict=True)) == 1
+
+
 @pytest.mark.parametrize("feature", ["avx2", "ssse3", "none"])
 def test_fixed_point_gives_the_same_pixels_on_any_cpu_and_writes_nothing_else(monkeypatch, feature):
-    rng, program = np.random.default_rng(0), Program(fixed_point.trace, fixed_point.TYPES, [feature])
+    rng, program = np.random.default_rng(0), for_cpu(feature)
     for width in 32, 33, 47, 64, 95, 641:
         room, correction = rng.integers(0, 256, (12, width, 3), np.uint8), random_correction(rng)
         wanted = room.copy()
         wanted[1:-1] = Packed(room[1:-1]).corrected(correction, 0.7, Bands(1)).pixels
         with monkeypatch.context() as patch:
-            patch.setattr(fixed_point, "compiled", lambda: program)
+            patch.setattr(fixed_point, "compiled", program)
             Packed(room[1:-1], disposable=True).corrected(correction, 0.7, Bands(1))
         assert np.array_equal(room, wanted)
 

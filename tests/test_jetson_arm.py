@@ -29,7 +29,8 @@ def test_arm_gives_the_same_pictures_from_vector_code(tmp_path):
         assert difference(on_arm[name], here).max() <= 1, name
     assert difference(on_arm["colour"], frames.reshape(len(frames), -1)).mean() > 5
 
-    assert re.search(r"ld3.*sqrdmulh.*st3", (tmp_path / "fixed_point.s").read_text(), re.DOTALL)
+    assert {"ld3", "sqrdmulh", "st3"} <= set((tmp_path / "trace_colour.s").read_text().split())
+    assert "sqrdmulh" in (tmp_path / "trace_yuv.s").read_text()
     for module, instruction in arm_cases.VECTOR_INSTRUCTIONS.items():
         assert arm_cases.kernels(module)
         for name in arm_cases.kernels(module):

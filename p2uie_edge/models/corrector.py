@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from p2uie_edge.backends import Runner
-from p2uie_edge.correction import Correction
+from p2uie_edge.correction import Correction, fixed_point
 from p2uie_edge.correction.bars import ModelInput
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.frames import Frame
@@ -25,9 +25,9 @@ def compile_kernels(frame: Frame) -> None:
     from p2uie_edge.correction.steadying.scene_motion import UNMOVED, warp
 
     warp(frame.cells(), UNMOVED)
-    identity = Correction.identity()
-    for gain in 1, 100:  # within the range of fixed point, and past it
-        frame.corrected(Correction(identity.matrix, np.tile(gain * identity.grid, (2, 2, 1))), 1.0, Bands(1))
+    frame.corrected(Correction.identity(), 1.0, Bands(1))  # one cell is always corrected in float
+    for trace in fixed_point.ARGUMENTS:
+        fixed_point.compiled(trace)
 
 
 class Corrector:

@@ -257,8 +257,10 @@ class LiveSession:
 
     def _enhance(self, timed: Timed, arrived: float, share: FrameSharer) -> None:
         raw = planar(timed.frame)
-        copy = Timed(share(raw), timed.time, timed.duration)
-        result = enhanced(copy, lambda frame, seconds: self.enhancer([frame], seconds)[0], self._compare).frame
+        # Enhancing overwrites its frame, unless that is shared. Only a listener needs the camera's own pixels too.
+        listeners = list(self._listeners)
+        own = Timed(share(raw) if listeners else raw, timed.time, timed.duration)
+        result = enhanced(own, lambda frame, seconds: self.enhancer([frame], seconds)[0], self._compare).frame
         now = time.monotonic()
         self._timings.append(_Timing(now, now - arrived))
         self._frames, self._problem = self._frames + 1, ""
@@ -266,5 +268,5 @@ class LiveSession:
         for worker in self._outputs:
             if worker.output.kind != "raw":
                 worker.mailbox.put(Timed(share(result), output_time, 1 / Fraction(self.source.rate)))
-        for listener in self._listeners:
+        for listener in listeners:
             listener.put(Pictures(raw, result, timed.time, arrived))
