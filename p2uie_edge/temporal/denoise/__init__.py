@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,34 +17,16 @@ from p2uie_edge.correction import Correction
 from p2uie_edge.frames import Frame, Luma, Packed
 from p2uie_edge.temporal import CELL
 from p2uie_edge.temporal.denoise import kernels
-from p2uie_edge.temporal.denoise.noise import Noise, NoiseMeter
+from p2uie_edge.temporal.denoise.noise import Limits, Noise, NoiseMeter
 from p2uie_edge.temporal.images import Pyramid, halve, quantile
 from p2uie_edge.temporal.motion import MotionEstimator
 from p2uie_edge.temporal.scene import LONGEST_INTERVAL
 from p2uie_edge.threads import Bands
 
 VISIBLE = 1.4 / 255, 2.0 / 255  # noise in the enhanced picture, at which averaging starts and is at its longest
-LONGEST = 6.0  # frames in the average
-MISALIGNMENT = 0.6  # pixels, by which an edge may move and still count as the same edge
+LONGEST = 5.0  # frames in the average
 MOTION_PIXELS = 60_000  # the most in the image that motion is found on
 LEAST_SIDE = 2 * kernels.AREA  # pixels. A smaller frame is left as it is.
-
-
-class Limits(NamedTuple):
-    """How a change is judged. The first two are multiples of a sample's noise, and the rest of the blurred noise."""
-
-    light_until: float = 3.0  # a larger change is no evidence of the light
-    sample_until: float = 7.0  # one sample that changes this much has no past
-    moved_from: float = 2.2  # a pixel starts to lose its past
-    moved_until: float = 4.4  # and has lost it all
-    area_from: float = 1.4  # the same for the mean over an area, which noise alone makes about 0.9
-    area_until: float = 2.2
-
-    def in_levels(self, noise: Noise) -> tuple[float, ...]:
-        units = [noise.sample] * 2 + [noise.blurred] * 4
-        return tuple(limit * max(unit * kernels.WHITE, 1.0) for limit, unit in zip(self, units, strict=True))
-
-
 LIMITS = Limits()
 
 
@@ -89,7 +70,7 @@ class _Average:
         self._frames = min(self._frames + 1, longest)
         rows, out = np.ascontiguousarray(plane).reshape(height, -1), np.empty(plane.shape, plane.dtype)
         rows.flags.writeable = False  # numba compiles once for each mix of flags
-        limits = kernels.judging(LIMITS.in_levels(noise), MISALIGNMENT, channels, memory=1 - 1 / self._frames)
+        limits = kernels.judging(LIMITS, noise, channels, memory=1 - 1 / self._frames)
         arrays = rows, out.reshape(height, -1), self._past, self._spare, shifts
         kernel = partial(kernels.average, *arrays, channels, kernels.coding(bits, channels), limits)
         bands.run(kernel, strips, plane.size)

@@ -13,6 +13,7 @@ from numba import float32, int16, int32, uint16, uint64
 from numpy import ndarray
 
 from p2uie_edge.jit import inline, kernel
+from p2uie_edge.temporal.denoise.noise import Limits, Noise
 
 SPARE_BITS = 3  # of 16, for the sign and for sums
 WHITE = 0xFFFF >> SPARE_BITS
@@ -26,6 +27,7 @@ ROUNDING = 2  # levels by which aligning can move a flat area
 SHARPENING = 0.1  # offsets the blur of aligning the same detail frame after frame
 
 Weights = tuple[int, int, int]
+Edge = tuple[int, int]  # the share of a slope that is excused, and the most
 
 
 @inline
@@ -129,9 +131,9 @@ def _mismatch(blurred: ndarray, x: int, outer: int) -> int:
 
 @inline
 def _excuse(
-    frame: ndarray, changes: ndarray, rows: tuple[int, int], channels: int, widen: int, share: int, out: ndarray
+    frame: ndarray, changes: ndarray, rows: tuple[int, int], channels: int, widen: int, edge: Edge, out: ndarray
 ) -> None:
-    """The mismatch that a slight misalignment explains, by the slopes along both diagonals between two `rows`.
+    """The mismatch that an edge explains, by the slopes along both diagonals between two `rows`.
 
     Only a slope that both the present and the past have counts, so a mover's own edges excuse nothing.
     """
@@ -143,7 +145,7 @@ def _excuse(
         fell = int16(falling + int16(change_above[x] - change_below[x + right]))
         rose = int16(rising + int16(change_below[x] - change_above[x + right]))
         slopes = min(int16(_size(falling) + _size(rising)), int16(min(_size(fell), int16(WHITE)) + _size(rose)))
-        out[x + middle] = _times(slopes, share)
+        out[x + middle] = min(_times(slopes, edge[0]), edge[1])
 
 
 def coding(bits: int, channels: int) -> tuple[np.int16, ...]:
@@ -154,18 +156,16 @@ def coding(bits: int, channels: int) -> tuple[np.int16, ...]:
     return tuple(map(np.int16, values))
 
 
-def judging(
-    limits: tuple[float, ...], misalignment: float, channels: int, memory: float
-) -> tuple[tuple[np.int16, ...], tuple[np.float32, ...]]:
-    """More constants for `average`: denoise.Limits in levels, pixels, and the past's share where nothing has moved."""
-    light_until, sample_until, moved_from, moved_until, area_from, area_until = limits
-    gone = min(moved_until, MOST_CHANGE)
-    ramp = max(int(gone * (1 - moved_from / moved_until)), 1)
-    as_mismatch = min(gone / sample_until / 2, 1)  # of a sample's change, doubled
-    per_slope = misalignment * (5 if channels > 1 else 3) / DIAGONALS
-    pixels = min(light_until, MOST_SUMMED), gone, ramp, WHOLE * as_mismatch, WHOLE * per_slope
-    areas = area_until, 1 / (area_until - area_from), memory * WHOLE / ramp
-    return tuple(map(np.int16, pixels)), tuple(map(np.float32, areas))
+def judging(limits: Limits, noise: Noise, channels: int, memory: float) -> tuple[tuple[np.number, ...], ...]:
+    """More constants for `average`. `memory` is the past's share where nothing has moved."""
+    sample, blurred = (max(WHITE * size, 1.0) for size in noise)
+    gone, summed = min(limits.moved_until * blurred, MOST_CHANGE), 5 if channels > 1 else 3
+    ramp = max(int(gone * (1 - limits.moved_from / limits.moved_until)), 1)
+    as_mismatch = min(gone / (limits.sample_until * sample) / 2, 1)  # of a sample's change, doubled
+    pixels = min(limits.light_until * sample, MOST_SUMMED), gone, ramp, WHOLE * as_mismatch
+    edge = WHOLE * min(summed * limits.edge_shift / DIAGONALS, 1), WHITE * summed * limits.edge_error
+    areas = limits.area_until * blurred, 1 / (limits.area_until - limits.area_from) / blurred, memory * WHOLE / ramp
+    return tuple(map(np.int16, pixels)), tuple(map(np.int16, edge)), tuple(map(np.float32, areas))
 
 
 @kernel
@@ -177,7 +177,7 @@ def average(
     flow: ndarray,
     channels: int,
     codes: tuple[int, ...],
-    limits: tuple[tuple[int, ...], tuple[float, ...]],
+    limits: tuple[tuple[int, ...], Edge, tuple[float, ...]],
     top: int,
     end: int,
 ) -> None:
@@ -187,7 +187,7 @@ def average(
     """
     height, length = frame.shape
     widen, to_steps, half_step, to_codes, white, outer = codes
-    (lit, gone, ramp, as_mismatch, per_slope), (area_until, per_area, full_slope) = limits
+    (lit, gone, ramp, as_mismatch), edge, (area_until, per_area, full_slope) = limits
     strip, across = np.empty(ROWS * flow.shape[1] * RUN, np.int16), np.empty((ROWS + 3) * RUN, np.int16)
     changes, blurred = strip.reshape(ROWS, -1), np.zeros(length + 4, np.int16)
     light, slope = np.empty(length, np.int16), np.empty(length, np.int16)
@@ -216,7 +216,7 @@ def average(
 
         for row in range(0, rows, 2):
             around = max(row - 1, 0), min(row + 2, rows - 1)
-            _excuse(frame[y:], changes, around, channels, widen, per_slope, excuses[row // 2])
+            _excuse(frame[y:], changes, around, channels, widen, edge, excuses[row // 2])
 
         # An area that matches its past less well than noise would allow keeps less of it. Four rows tell.
         for quarter in range(4):

@@ -25,14 +25,30 @@ DOUBT = 0.93  # for each look: how the grain that proved harmless sinks, so that
 
 class Noise(NamedTuple):
     sample: float  # of one sample
-    blurred: float  # of the sum by which the denoiser judges a change
+    blurred: float  # of the sum by which the denoiser judges a change, in the median patch
 
 
-def _quiet_spread(patches: np.ndarray, live: np.ndarray) -> float:
+class Limits(NamedTuple):
+    """How large a change may be, and still be noise."""
+
+    # In multiples of a sample's noise:
+    light_until: float = 4.0  # a larger change is no evidence of the light
+    sample_until: float = 7.0  # one sample that changes this much has no past
+    # In multiples of the blurred noise:
+    moved_from: float = 2.0  # a pixel starts to lose its past
+    moved_until: float = 5.0  # and has lost it all
+    area_from: float = 1.3  # the same for the mean over an area, which noise alone makes about 0.8
+    area_until: float = 2.4
+    # A codec's errors gather on edges, so those may change by more:
+    edge_shift: float = 0.9  # as much as a shift of this many pixels would make them,
+    edge_error: float = 2 / 255  # up to this share of white. With more, a sharp scene would lose detail.
+
+
+def _quiet_spread(patches: np.ndarray, live: np.ndarray, share: float = QUIET) -> float:
     """Each patch's own colour is left out."""
     flat = patches.reshape(len(patches), -1, patches.shape[-1])
     rest = (flat - np.full((1, flat.shape[1]), 1 / flat.shape[1], np.float32) @ flat).reshape(len(flat), -1)
-    return (quantile(np.einsum("ij,ij->i", rest, rest)[live], QUIET) / rest.shape[1]) ** 0.5
+    return (quantile(np.einsum("ij,ij->i", rest, rest)[live], share) / rest.shape[1]) ** 0.5
 
 
 class _Patches:
@@ -69,7 +85,7 @@ class _Patches:
         rows = change.reshape(len(change), SIDE, -1)
         down, taps = (rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]) / 4, 3 if plane.shape[2] == 1 else 5
         blurred = np.lib.stride_tricks.sliding_window_view(down, taps, axis=2).sum(axis=3, keepdims=True)
-        sample, summed = (_quiet_spread(each, self._live) / 2**0.5 for each in (change, blurred))
+        sample, summed = _quiet_spread(change, self._live) / 2**0.5, _quiet_spread(blurred, self._live, 0.5) / 2**0.5
         # Where the motion was wrong, the scene itself has passed for noise.
         believed = min(CORRELATED * self.grain / (sample + 1e-9), 1)
         return Noise(believed * sample, believed * summed)
