@@ -25,33 +25,34 @@ from p2uie_edge.threads import Bands
 
 VISIBLE = 1.4 / 255, 2.0 / 255  # noise in the enhanced picture, at which averaging starts and is at its longest
 LONGEST = 5.0  # frames in the average
-MOTION_PIXELS = 60_000  # the most in the image that motion is found on
+MOTION_PIXELS = 65_000  # the most in the image that motion is found on
 LEAST_SIDE = 2 * kernels.AREA  # pixels. A smaller frame is left as it is.
 LIMITS = Limits()
+
+
+def _pyramid(luma: Luma) -> Pyramid:
+    """Its half-size image has whole cells. Motion reads no level above that."""
+    plane, step = luma.plane, CELL // 2
+    while plane.size > MOTION_PIXELS and min(plane.shape) > 2:
+        plane = halve(plane[: len(plane) // 2 * 2, : plane.shape[1] // 2 * 2])
+    height, width = (max(3, round(side / step)) * step for side in plane.shape)
+    half = cv2.resize(np.multiply(plane, 255 / (luma.white - luma.black), dtype=np.float32), (width, height))
+    return Pyramid(half, half, quarter := halve(half), halve(quarter))
 
 
 class _Follower:
     """The motion from each frame to the next."""
 
     def __init__(self, luma: Luma) -> None:
-        height, width = luma.plane.shape
-        scale, step = min(math.sqrt(MOTION_PIXELS / luma.plane.size), 1), CELL // 2
-        self._size = width, height = tuple(max(3, round(side * scale / step)) * step for side in (width, height))
-        self._estimator = MotionEstimator((2 * height, 2 * width), (2 * width, 2 * height))
-        self._last = self._pyramid(luma)
-
-    def _pyramid(self, luma: Luma) -> Pyramid:
-        plane = luma.plane
-        while len(plane) >= 2 * self._size[1] and plane.shape[1] >= 2 * self._size[0]:
-            plane = halve(plane[: len(plane) // 2 * 2, : plane.shape[1] // 2 * 2])
-        half = cv2.resize(np.multiply(plane, 255 / (luma.white - luma.black), dtype=np.float32), self._size)
-        return Pyramid(half, half, quarter := halve(half), halve(quarter))  # motion reads no level above the half
+        self._last = _pyramid(luma)
+        height, width = (2 * side for side in self._last.half.shape)
+        self._estimator, self._size = MotionEstimator((height, width), (width, height)), (width, height)
 
     def flow(self, luma: Luma, interval: float) -> np.ndarray:
         """(rows, columns, 2): where each cell was in the last frame, in shares of the width and height."""
-        now = self._pyramid(luma)
+        now = _pyramid(luma)
         cells, self._last = self._estimator.estimate(now, self._last, interval).cells, now
-        return cv2.merge([axis / (2 * side) for axis, side in zip(cells, self._size, strict=True)])
+        return cv2.merge([axis / side for axis, side in zip(cells, self._size, strict=True)])
 
 
 class _Average:

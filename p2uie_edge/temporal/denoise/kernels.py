@@ -163,7 +163,7 @@ def judging(limits: Limits, noise: Noise, channels: int, memory: float) -> tuple
     ramp = max(int(gone * (1 - limits.moved_from / limits.moved_until)), 1)
     as_mismatch = min(gone / (limits.sample_until * sample) / 2, 1)  # of a sample's change, doubled
     pixels = min(limits.light_until * sample, MOST_SUMMED), gone, ramp, WHOLE * as_mismatch
-    edge = WHOLE * min(summed * limits.edge_shift / DIAGONALS, 1), WHITE * summed * limits.edge_error
+    edge = WHOLE * min(summed * limits.edge_shift / DIAGONALS, 1), summed * max(WHITE * limits.edge_error - sample, 0)
     areas = limits.area_until * blurred, 1 / (limits.area_until - limits.area_from) / blurred, memory * WHOLE / ramp
     return tuple(map(np.int16, pixels)), tuple(map(np.int16, edge)), tuple(map(np.float32, areas))
 
@@ -214,7 +214,7 @@ def average(
         for x in range(length):
             light[x] = _times(light[x], per_row)
 
-        for row in range(0, rows, 2):
+        for row in range(0, rows if edge[1] else 0, 2):
             around = max(row - 1, 0), min(row + 2, rows - 1)
             _excuse(frame[y:], changes, around, channels, widen, edge, excuses[row // 2])
 

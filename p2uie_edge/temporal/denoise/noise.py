@@ -15,7 +15,7 @@ import numpy as np
 from p2uie_edge.temporal.images import quantile
 
 SIDE, ROWS, COLUMNS = 10, 8, 12  # of a patch, in pixels; and of the grid of patches
-QUIET = 0.3  # the share of patches, the quietest, that are taken to hold only noise
+QUIET = 0.2  # the share of patches, the quietest, that are taken to hold only noise
 CORRELATED = 2.5  # the most that noise can be over its grain, as when a codec or demosaicing has smoothed it
 FROZEN = 0.2  # of the grain. With less noise than this, the frame only repeats the last.
 TRIES = 3  # frames in a row that may be repeats
@@ -41,7 +41,7 @@ class Limits(NamedTuple):
     area_until: float = 2.4
     # A codec's errors gather on edges, so those may change by more:
     edge_shift: float = 0.9  # as much as a shift of this many pixels would make them,
-    edge_error: float = 2 / 255  # up to this share of white. With more, a sharp scene would lose detail.
+    edge_error: float = 3 / 255  # up to this share of white, less the noise. With more, a sharp scene would lose detail.
 
 
 def _quiet_spread(patches: np.ndarray, live: np.ndarray, share: float = QUIET) -> float:
