@@ -18,7 +18,7 @@ from p2uie_edge.temporal.denoise.noise import Limits, Noise
 SPARE_BITS = 3  # of 16, for the sign and for sums
 WHITE = 0xFFFF >> SPARE_BITS
 WHOLE = 0x7FFF  # a share of 1
-ROWS, RUN = 16, 32  # a tile's rows and samples. A tile moves as a whole, and a row of tiles is a strip.
+ROWS, RUN = 16, 64  # a tile's rows and samples. A tile moves as a whole, and a row of tiles is a strip.
 SLACK = 2 * RUN  # samples before and after the flat history, so that a tile at the edge can be read whole
 AREA = 32  # pixels across, over which a strip's light and its mismatch are averaged; a power of two
 MOST_CHANGE, MOST_SUMMED = WHITE // 2, WHOLE // (2 * ROWS)  # so that no sum overflows
