@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +28,17 @@ def _brightened(correction: Correction, brightness: float) -> Correction:
     return correction if brightness == 1 else Correction(correction.matrix, correction.grid * np.float32(brightness))
 
 
+def _both(first: Callable[[], Any], second: Callable[[], Any], bands: Bands, pixels: int) -> list[Any]:
+    """Their results. They run side by side, if the frame has enough `pixels` for that to pay."""
+    results: list[Any] = [first, second]
+
+    def run(top: int, end: int) -> None:
+        results[top:end] = [job() for job in results[top:end]]
+
+    bands.run(run, 2, pixels)
+    return results
+
+
 class ColourPicture:
     """The camera's own pixels, cleaned with the help of the last few frames, under a model's Correction."""
 
@@ -43,8 +57,8 @@ class ColourPicture:
         return self.corrector.model_runs
 
     def next(self, frame: Frame, timestamp: float | None, eye: int, controls: Controls) -> Frame:
-        correction = self.estimate(frame, timestamp)
-        return self.apply(self.clean(frame, correction, timestamp, eye, controls), correction, controls)
+        cleaned, correction = self._clean(frame, partial(self.estimate, frame, timestamp), timestamp, eye, controls)
+        return self.apply(cleaned, correction, controls)
 
     def still(self, frame: Frame, controls: Controls) -> Frame:
         return self.apply(frame, self.corrector.estimate_still(frame), controls)
@@ -55,20 +69,30 @@ class ColourPicture:
     def clean(
         self, frame: Frame, correction: Correction, timestamp: float | None, eye: int, controls: Controls
     ) -> Frame:
+        return self._clean(frame, lambda: correction, timestamp, eye, controls)[0]
+
+    def _clean(
+        self, frame: Frame, estimate: Callable[[], Correction], timestamp: float | None, eye: int, controls: Controls
+    ) -> tuple[Frame, Correction]:
+        interval, amount = self._eye_clocks[eye].tick(timestamp), controls.denoise * controls.strength
         if controls.desnow and controls.strength:
             from p2uie_edge.temporal.snow import without_snow
 
             luma = frame.luma()
             frame = without_snow(frame, luma, self._scenes.including(luma, timestamp, eye, self, self._bands))
-        interval, amount = self._eye_clocks[eye].tick(timestamp), controls.denoise * controls.strength
         if not (interval and amount):  # a first frame may be a photo, which must not pay for any of this
             self._denoisers.pop(eye, None)
-            return frame
+            return frame, estimate()
         if eye not in self._denoisers:
             from p2uie_edge.temporal.denoise import Denoiser
 
             self._denoisers[eye] = Denoiser(self._bands)
-        return self._denoisers[eye](frame, interval, _brightened(correction, controls.brightness), amount)
+        denoiser = self._denoisers[eye]
+        # Estimating keeps only one core busy, so a large frame is averaged beside it.
+        average, pixels = partial(denoiser.average, frame, interval, amount), math.prod(frame.size)
+        cleaned, correction = _both(average, estimate, self._bands, pixels if denoiser.active else 0)
+        denoiser.measure(frame, interval, _brightened(correction, controls.brightness))
+        return cleaned, correction
 
     def apply(self, frame: Frame, correction: Correction, controls: Controls) -> Frame:
         result = frame.corrected(_brightened(correction, controls.brightness), controls.strength, self._bands)

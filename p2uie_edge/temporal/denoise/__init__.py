@@ -88,6 +88,10 @@ def _planes(frame: Frame) -> list[np.ndarray]:
     return [plane[field::fields, :, None] for plane in frame.visible() for field in range(fields)]
 
 
+def _bits(frame: Frame) -> int:
+    return 8 * frame.pixels.itemsize if isinstance(frame, Packed) else frame.bits
+
+
 def _showing(frame: Frame, planes: list[np.ndarray]) -> Frame:
     if isinstance(frame, Packed):
         return replace(frame.showing(planes[0].reshape(frame.pixels.shape)), disposable=True)
@@ -127,31 +131,34 @@ class Denoiser:
         self._follower: _Follower | None = None
         self._averages: list[_Average] = []
 
-    def __call__(self, frame: Frame, interval: float, correction: Correction, amount: float) -> Frame:
+    @property
+    def active(self) -> bool:
+        return bool(self._averages)
+
+    def average(self, frame: Frame, interval: float, amount: float) -> Frame:
         """`frame` came `interval` seconds after the last. On clean footage it comes back itself."""
-        if interval > LONGEST_INTERVAL or min(frame.size) < LEAST_SIDE:
-            self._restart()
-            return frame
-        bits = 8 * frame.pixels.itemsize if isinstance(frame, Packed) else frame.bits
-        planes = _planes(frame)
-        if (layout := [(plane.shape, bits) for plane in planes]) != self._layout:
+        planes, bits = _planes(frame), _bits(frame)
+        layout = [(plane.shape, bits) for plane in planes]
+        if layout != self._layout or interval > LONGEST_INTERVAL:
             self._layout = layout
             self._restart()
+        if not self._follower:
+            return frame
+        flow = self._follower.flow(frame.luma(), interval)
+        self._meter.finish(planes, flow)
+        longest = 1 + amount * (LONGEST - 1) * float(np.interp(self._meter.revealed, VISIBLE, (0, 1)))
+        if longest == 1:
+            self._follower, self._averages = None, []
+            return frame
+        self._averages = self._averages or [_Average(plane) for plane in planes]
+        each = zip(self._averages, planes, self._meter.noise, strict=True)
+        return _showing(frame, [past.add(new, bits, flow, noise, longest, self._bands) for past, new, noise in each])
+
+    def measure(self, frame: Frame, interval: float, correction: Correction) -> None:
+        """Call it after `average`, with the same frame. What it finds applies from the next frame on."""
+        if self._meter.is_due(interval) and interval <= LONGEST_INTERVAL and min(frame.size) >= LEAST_SIDE:
+            planes = _planes(frame)
             _load_kernels(planes[0].dtype)
-        meter, result = self._meter, frame
-        if self._follower:
-            flow = self._follower.flow(frame.luma(), interval)
-            meter.finish(planes, flow)
-            longest = 1 + amount * (LONGEST - 1) * float(np.interp(meter.revealed, VISIBLE, (0, 1)))
-            if longest > 1:
-                self._averages = self._averages or [_Average(plane) for plane in planes]
-                each = zip(self._averages, planes, meter.noise, strict=True)
-                averaged = [past.add(plane, bits, flow, noise, longest, self._bands) for past, plane, noise in each]
-                result = _showing(frame, averaged)
-            else:
-                self._averages = []
-        if meter.is_due(interval):
-            meter.begin(planes, 2**bits - 1, _gain(correction))
-        needs_motion = meter.measuring or self._averages
-        self._follower = (self._follower or _Follower(frame.luma())) if needs_motion else None
-        return result
+            self._meter.begin(planes, 2 ** _bits(frame) - 1, _gain(correction))
+            if self._meter.measuring and not self._follower:
+                self._follower = _Follower(frame.luma())

@@ -41,7 +41,9 @@ class Limits(NamedTuple):
     area_until: float = 2.4
     # A codec's errors gather on edges, so those may change by more:
     edge_shift: float = 0.9  # as much as a shift of this many pixels would make them,
-    edge_error: float = 3 / 255  # up to this share of white, less the noise. With more, a sharp scene would lose detail.
+    edge_error: float = (
+        3 / 255
+    )  # up to this share of white, less the noise. With more, a sharp scene would lose detail.
 
 
 def _quiet_spread(patches: np.ndarray, live: np.ndarray, share: float = QUIET) -> float:
