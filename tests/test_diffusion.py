@@ -123,6 +123,21 @@ def test_a_cached_paper_model_never_touches_the_network(checkpoint, tmp_path, mo
     assert np.array_equal(Enhancer("paper")(dive()), Enhancer(checkpoint)(dive()))
 
 
+def test_weights_in_shards_load_from_a_folder_and_by_name(checkpoint, tmp_path, monkeypatch):
+    home = tmp_path / "models--owner--vae"
+    shards = home / "snapshots" / ("a" * 40)
+    load_checkpoint(checkpoint).vae.save_pretrained(shards, max_shard_size="200KB")
+    (home / "refs").mkdir()
+    (home / "refs/main").write_text("a" * 40)
+    assert len(list(shards.glob("*.safetensors"))) > 1
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("it used the network"))
+    whole = load_checkpoint(checkpoint).vae.state_dict()
+    for name in str(shards), "owner/vae":
+        loaded = load_checkpoint(checkpoint, vae=name).vae.state_dict()
+        assert all(torch.equal(loaded[key], whole[key]) for key in whole)
+
+
 @pytest.mark.parametrize("name", ["taesd", "./models/taesd", "/no/such", "a/b/c", "~/no-such-vae"])
 def test_a_mistyped_folder_is_not_looked_for_online(checkpoint, monkeypatch, name):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("it used the network"))

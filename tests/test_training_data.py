@@ -8,6 +8,7 @@ from helpers import dive
 from PIL import Image
 
 from p2uie_edge import P2uieError
+from p2uie_edge.networks.apply import luma
 from p2uie_training.config import load_config
 from p2uie_training.data import layout
 from p2uie_training.data.depth import BACKGROUND, read_metres
@@ -161,6 +162,16 @@ def test_the_ablations_switches_change_the_examples(tmp_path):
     assert (hazy.image > hazy.target[0]).all()
     assert torch.allclose(hazy.image[:, 0], hazy.image[:, 2])  # the haze is grey
     assert (labelled.image.unique().item(), labelled.target.unique().item()) == pytest.approx((0.2, 0.8))
+
+
+def test_metered_haze_is_as_bright_as_its_target_and_of_every_thickness(tmp_path):
+    put(tmp_path / "haze/1_GT.png", dive() // 2), put(tmp_path / "haze/1_hazy.png", dive() // 8 + 180)
+    torch.manual_seed(0)
+    batch = ExampleMixer(load_config("mini", ["size=32"]), Data(tmp_path), {"haze": 400}, False).draw()
+    hazy, clear = luma(batch.image).flatten(1), luma(batch.target[0]).flatten(1)
+    assert torch.allclose(hazy.mean(1), clear.mean(1), atol=0.005)
+    contrast = hazy.std(1) / clear.std(1)
+    assert contrast.min() < 0.15 < 0.8 < contrast.max() <= 1
 
 
 @pytest.mark.parametrize(("use", "regions"), [("foreground", {0}), ("background", {1}), ("both", {0, 1})])

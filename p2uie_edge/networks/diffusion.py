@@ -87,8 +87,9 @@ class Checkpoint:
         return factor * self.unet(torch.cat([latent, torch.zeros_like(latent)], 1), timestep, context).sample
 
     def save(self, folder: Path) -> None:
-        for name in "unet", "vae", "scheduler":
-            getattr(self, name).save_pretrained(folder / name)
+        self.unet.save_pretrained(folder / "unet")
+        self.scheduler.save_pretrained(folder / "scheduler")
+        save_vae(self.vae, folder / "vae")
         save_file({"context": self.context.contiguous()}, folder / CONTEXT)
         (folder / DEFAULTS).write_text(json.dumps({"size": self.size}) + "\n")
 
@@ -111,6 +112,14 @@ def _load_vae(folder: Path) -> Any:
     if name not in ("AutoencoderKL", "AutoencoderTiny"):
         raise P2uieError(f"{folder}: {name} is not supported; AutoencoderKL and AutoencoderTiny are")
     return _network(AutoencoderKL if name == "AutoencoderKL" else AutoencoderTiny, folder)
+
+
+def save_vae(vae: Any, folder: Path) -> None:
+    vae.save_pretrained(folder)
+    if isinstance(vae, AutoencoderTiny):  # it writes a key that it then warns of at every load
+        config = json.loads((folder / "config.json").read_bytes())
+        del config["block_out_channels"]
+        (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
 
 
 def load_vae(name: str) -> Any:

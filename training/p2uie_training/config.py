@@ -62,6 +62,7 @@ class Masks:
     long_side: int = 768  # of the stored frames, at most
     points: int = 5  # prompts for each class
     size: int = 512  # the side at which the segmenter works
+    bf16: bool = False  # for DINO and SAM: faster where the hardware has it, and far slower where it has not
     limit: int = 2000  # the most frames to mask
 
 
@@ -99,6 +100,7 @@ class Config:
     vae: str = ""  # in place of the base model's; a seeded UNet without one gets a seeded VAE
     autoencoder: Autoencoder = field(default_factory=Autoencoder)
     size: int = 128
+    working_size: int = 0  # the side at which a trained diffusion model runs, if not at `size`
     seed: int = 0
     precision: str = "fp32"  # or fp16, bf16: mixed precision for the diffusion model
     gradient_checkpointing: bool = False
@@ -110,6 +112,9 @@ class Config:
     whole_photos: bool = False  # squashed to `size` and mirrored, in place of random crops and turns; not for haze
     haze_crop: float = 0.64  # of the short side: the paper's 768 of 1200
     haze_turn: float = 30.0  # degrees
+    haze_thinnest: float = 1.0  # each hazy photo keeps from this share of its haze to all of it
+    same_exposure: bool = False  # the input of stages I and II is as bright as its target, as if a camera metered it
+    camera_error: float = 0.0  # in stage I's input: the spread of the log of a wrong exposure and white balance
     water: Water = field(default_factory=Water)
     look: TargetStyle = field(default_factory=TargetStyle)
     masks: Masks = field(default_factory=Masks)
@@ -168,10 +173,12 @@ def _problems(config: Config) -> list[str]:
     rules = {
         f"precision is {' or '.join(learner.precisions)} for {config.network}": config.precision in learner.precisions,
         "size is 128 for lite, and a multiple of 8 from 32 to 2048 for diffusion": config.size in learner.sizes,
+        "working_size is 0, or a size that the network takes": config.working_size in (0, *learner.sizes),
         "check_every and check_batches are at least 1": min(config.check_every, config.check_batches) >= 1,
         "workers and seed are not negative": min(config.workers, config.seed) >= 0,
         "every repeat is from 1 to 1000": all(1 <= times <= 1000 for times in config.repeat.values()),
         "haze_crop is from 0.1 to 1": 0.1 <= config.haze_crop <= 1,
+        "haze_thinnest is from 0 to 1": 0 <= config.haze_thinnest <= 1,
         "masks.size is 256, 512 or 1024": config.masks.size in (256, 512, 1024),
         "masks.render is direct or guided": config.masks.render in ("direct", "guided"),
         "masks.long_side is at least 32": config.masks.long_side >= 32,

@@ -28,10 +28,10 @@ class Kind(NamedTuple):
 
 KINDS = {
     "bias": Kind(stages.bias, "clean"),
-    "haze": Kind(stages.paired, "haze"),
+    "haze": Kind(stages.haze, "haze"),
     "cascade": Kind(stages.cascade, "masked"),
     "synthetic_haze": Kind(stages.synthetic_haze, "clean"),
-    "labelled": Kind(stages.paired, "labelled"),
+    "labelled": Kind(stages.labelled, "labelled"),
     "tinted": Kind(stages.tinted, "clean"),
     "dive": Kind(lite.dive, "clean"),
     "shallow": Kind(lite.shallow, "clean"),

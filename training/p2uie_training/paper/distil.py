@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from p2uie_edge.atomic import atomic
-from p2uie_edge.networks.diffusion import VaeDecoder, VaeEncoder, load_vae
+from p2uie_edge.networks.diffusion import VaeDecoder, VaeEncoder, load_vae, save_vae
 from p2uie_training.config import Config
 from p2uie_training.data.batch import TrainingBatch
 
@@ -89,4 +89,4 @@ class AutoencoderLearner(nn.Module):
         return _picture_loss(drawn, pictures) + LATENT_WEIGHT * latent_loss, drawn[TAUGHT:]
 
     def save(self, folder: Path) -> None:
-        self.vae.save_pretrained(folder)
+        save_vae(self.vae, folder)

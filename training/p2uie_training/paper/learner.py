@@ -90,7 +90,7 @@ class DiffusionLearner(nn.Module):
             self.checkpoint = seeded_checkpoint(config.unet, config.vae)
             if config.identity_start:
                 start_as_identity(self.checkpoint)
-        self.checkpoint.size, self._latent_loss = config.size, stage.loss == "latent"
+        self.checkpoint.size, self._latent_loss = config.working_size or config.size, stage.loss == "latent"
         self.unet, vae = self.checkpoint.unet, self.checkpoint.vae.requires_grad_(False)
         if self.unet.config.in_channels == self.unet.config.out_channels:
             add_image_input(self.unet)

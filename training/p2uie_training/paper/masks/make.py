@@ -26,7 +26,7 @@ from p2uie_training.paper.masks import formulas, manifest
 from p2uie_training.paper.masks.review import PAGE, write_review
 from p2uie_training.paper.masks.segment import Segmenter, combined
 from p2uie_training.paper.masks.smoothness import smoothness
-from p2uie_training.paper.masks.triage import triage
+from p2uie_training.paper.masks.triage import WITH_SMOOTHNESS, triage
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def _mask(
     stages = _tensor(coloured), _tensor(dehazed)
     if not segmenter.settings.with_lite:
         mask = segmenter.alone(*stages) > 0
-        return mask, *triage(mask, smoothness(frame))
+        return mask, *triage(mask, smoothness(frame), WITH_SMOOTHNESS)
     water_probability = open_water(frame)
     logits = segmenter.guided(*stages, water_probability)
     return combined(logits, water_probability), *triage(logits > 0, water_probability)

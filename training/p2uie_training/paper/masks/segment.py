@@ -36,12 +36,17 @@ class Segmenter:
         config.vision_config.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
         self._sam = Sam2Model.from_pretrained(folder, config=config, use_safetensors=True).to(device).eval()
 
+    def _precision(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.settings.bf16)
+
     def _normalised(self, pictures: Tensor, side: int) -> Tensor:
         return ((scaled(pictures, (side, side)) - _MEAN) / _STD).to(self.device)
 
     def _difference(self, coloured: Tensor, dehazed: Tensor) -> Tensor:
         pictures = self._normalised(torch.cat([coloured, dehazed]), PATCHES * self._features.config.patch_size)
-        patches = self._features(pictures).last_hidden_state[:, -(PATCHES**2) :]  # after the class and register tokens
+        with self._precision():
+            tokens = self._features(pictures).last_hidden_state.float()
+        patches = tokens[:, -(PATCHES**2) :]  # after the class and register tokens
         return feature_difference(*patches).view(PATCHES, PATCHES).cpu()
 
     def _outlines(
@@ -55,7 +60,8 @@ class Segmenter:
         )
         points = torch.tensor([[background + foreground]], device=self.device) * size
         labels = torch.tensor([[[1] * len(background) + [0] * len(foreground)]], device=self.device)
-        found = self._sam(self._normalised(coloured, size), input_points=points, input_labels=labels)
+        with self._precision():
+            found = self._sam(self._normalised(coloured, size), input_points=points, input_labels=labels)
         return scaled(found.pred_masks[0].float().cpu(), coloured.shape[2:])[0], found.iou_scores[0, 0].cpu()
 
     @torch.inference_mode()

@@ -10,7 +10,7 @@ from torch import Tensor
 from p2uie_edge.frames import shrink
 
 SIDE = 128
-EVEN_ODDS, STEEPNESS = 0.004, 2.0  # the texture at which water is as likely as not, and how fast the odds change
+EVEN_ODDS, STEEPNESS = 0.006, 4.0  # the texture at which water is as likely as not, and how fast the odds change
 
 
 def texture(pixels: np.ndarray) -> np.ndarray:
