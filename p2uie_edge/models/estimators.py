@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
+import cv2
 import numpy as np
 
 from p2uie_edge.correction import CELLS, Correction
@@ -11,6 +12,9 @@ from p2uie_edge.correction.fit import fit
 
 Shape = tuple[int, ...]
 Outputs = dict[str, np.ndarray]  # a network's outputs for a batch of one, by name
+# In pixels of the working size. An autoencoder loses or redraws detail that is finer than its cells of 8 pixels.
+# A fit that saw that detail would take the loss for low contrast, and fade the camera's own texture.
+LATENT_BLUR = 3.0
 
 
 def to_batch(image: np.ndarray) -> np.ndarray:
@@ -81,7 +85,8 @@ class DiffusionEstimator(Estimator):
         return {"picture": (1, 3, height, width)}
 
     def correction(self, image: np.ndarray, outputs: Outputs) -> Correction:
-        return fit(image, self.picture(image, outputs))
+        before, after = (cv2.GaussianBlur(each, (0, 0), LATENT_BLUR) for each in (image, self.picture(image, outputs)))
+        return fit(before, after)
 
     def picture(self, image: np.ndarray, outputs: Outputs) -> np.ndarray:
         return from_batch(outputs["picture"])
