@@ -10,6 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from p2uie_edge.temporal import kernels
 from p2uie_edge.temporal.history import History
 from p2uie_edge.temporal.images import blur, dilate, enlarge, halve, local_median, median, quantile
 
@@ -53,13 +54,6 @@ def _contrast(band: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(MEAN_TO_SIGMA * mean) + CONTRAST_FLOOR**2)
 
 
-def _finest(half: np.ndarray) -> float:
-    """The mean size of the finest texture, from one row in eight."""
-    sums = half[3::8] + half[4::8] + half[5::8]
-    means = (sums[:, :-2] + sums[:, 1:-1] + sums[:, 2:]) / 9
-    return cv2.norm(half[4::8, 1:-1], means, cv2.NORM_L1) / means.size
-
-
 def _has_scene(quarter: np.ndarray, noise: np.ndarray, travelling: float) -> np.ndarray:
     """For each cell, from 0 in open water to 1. `noise` is what is left in the image."""
     ground = cv2.morphologyEx(quarter, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))  # without bright specks
@@ -87,7 +81,7 @@ def even_tone(history: History) -> Tone:
     detail, shapes = quarter - coarse, coarse - enlarge(_light(history.image.eighth), coarse)
     contrast, frames = _contrast(detail), np.maximum(halve(halve(history.count)), 1)
     typical = cv2.mean(contrast)[0]
-    blurred = float(np.interp(typical / (_finest(history.image.half) + 0.01), BLURRED, (0, 1)))
+    blurred = float(np.interp(typical / (kernels.roughness(history.image.half) + 0.01), BLURRED, (0, 1)))
     boost = 1 + blurred * (BLUR_BOOST - 1)
     evenness = min(max(boost * DETAIL_CONTRAST / typical / FULLY_EVEN, 0.3), 1)
     gain = boost * DETAIL_CONTRAST / typical * (typical / contrast) ** evenness

@@ -40,7 +40,10 @@ OVERLAY = 0.25  # of the detail's limit: the least mismatch that marks a cell as
 MOST_STEPS = 3  # on one level of the pyramid
 SETTLED = 0.12  # of a level's pixel: after a smaller step, the level is done
 PEAK_FROM = 14.0  # standard deviations of a phase correlation. A lower peak is noise's.
-STEADY = 2.0  # pixels, summed over the weights of the surface
+STEADY = (
+    2.0  # pixels, summed over the weights of the surface: the most that steady motion differs from the last frame's
+)
+HELD = 0.9  # and the least share of the last frame's correlation that it keeps
 SWEEPS = 8
 EDGE = 6  # pixels. A cell whose source is nearer than this to the image's edge has no say.
 
@@ -85,9 +88,9 @@ def _overlay(new: np.ndarray, old: np.ndarray, aligned: np.ndarray, limit: float
     return dilate((moving > 4 * staying + (OVERLAY * limit) ** 2).view(np.uint8)) > 0
 
 
-def _correlation(a: np.ndarray, b: np.ndarray) -> float:
-    first, second, apart = cv2.norm(a), cv2.norm(b), cv2.norm(a, b)
-    return (first**2 + second**2 - apart**2) / (2 * first * second) if first * second else 0.0
+class _Model(NamedTuple):
+    surface: np.ndarray  # (2, 6): the weights of the basis, across and down
+    local: np.ndarray  # (2, rows, columns)
 
 
 class MotionEstimator:
@@ -99,9 +102,10 @@ class MotionEstimator:
         middle = np.reshape(size, (2, 1, 1)).astype(np.float32) / 2
         self._centres = (np.indices((rows, columns), np.float32)[::-1] + 0.5) * CELL - middle
         self._reach = middle - EDGE
-        self._surface: np.ndarray | None = None  # (2, 6): the weights of the basis, across and down
+        self._surface: np.ndarray | None = None  # as in _Model
         self._local = np.zeros((2, rows, columns), np.float32)
         self._steady = False  # the last frame moved nearly as expected
+        self._correlation = 0.0  # the last frame's
         self._period, self._frames = 0.0, 1  # the usual interval, and how many of them the last one spanned
 
     def reset(self) -> None:
@@ -122,28 +126,38 @@ class MotionEstimator:
                 expected[:, 0] = np.multiply(shift, 4)
         else:
             expected = self._surface * np.float32(pace)
-        surface, local = expected, self._local * np.float32(PERSISTENCE * pace)
-        expected_local, overlay = local, np.zeros(local.shape[1:], bool)
-        for new, old in zip(news, olds, strict=True):
-            if new is news.eighth and self._steady and pace == 1:  # it is there to find large changes of motion
-                continue
+        start = _Model(expected, self._local * np.float32(PERSISTENCE * pace))
+        # While the motion is steady the finest level is enough. The coarser ones are there to find a change of motion.
+        for depth in (1, 3) if self._steady and pace == 1 else (3,):
+            model, flow = self._refine(start, news, olds, depth, limit)
+            self._steady = (
+                np.abs(model.surface - expected).sum() < STEADY and flow.correlation >= HELD * self._correlation
+            )
+            if self._steady:
+                break
+        self._surface, self._local, self._correlation = *model, flow.correlation
+        return flow
+
+    def _refine(self, start: _Model, news: _Levels, olds: _Levels, depth: int, limit: float) -> tuple[_Model, Flow]:
+        """On the `depth` finest levels."""
+        surface, local = start
+        overlay = np.zeros(local.shape[1:], bool)
+        for new, old in zip(news[-depth:], olds[-depth:], strict=True):
             for _ in range(MOST_STEPS):
                 flow = self._on_cells(surface) + local
                 aligned = warp(old, flow)
-                if new is news.quarter:
-                    overlay = _overlay(new, old, aligned, limit)
+                if new is news.quarter or depth == 1:
+                    overlay = _overlay(news.quarter, olds.quarter, halve(aligned) if depth == 1 else aligned, limit)
                 terms = self._terms(new, aligned, flow, overlay)
-                step = self._surface_step(terms, surface - expected)
+                step = self._surface_step(terms, surface - start.surface)
                 surface, moved = surface + step, self._on_cells(step)
                 if new is not news.eighth:  # the coarsest level has only four pixels in a cell
-                    local = kernels.relax(terms, local, moved, expected_local, STIFFNESS, INERTIA, SWEEPS)
+                    local = kernels.relax(terms, local, moved, start.local, STIFFNESS, INERTIA, SWEEPS)
                 if median(cv2.magnitude(*moved)) < SETTLED * CELL * flow.shape[1] / len(new):
                     break
-        self._surface, self._local = surface, local
-        self._steady = np.abs(surface - expected).sum() < STEADY
-        correlation, unaligned = (_correlation(new[::2], other[::2]) for other in (aligned, old))
-        advantage = (correlation - unaligned) * new[::2].size ** 0.5
-        return Flow(self._on_cells(surface) + local, correlation, overlay, advantage)
+        correlation, unaligned = kernels.correlation(new, aligned), kernels.correlation(new, old)
+        advantage = (correlation - unaligned) * (new.size / 2) ** 0.5
+        return _Model(surface, local), Flow(self._on_cells(surface) + local, correlation, overlay, advantage)
 
     def _pace(self, interval: float) -> float:
         """How much more motion to expect than last time. It counts whole frames, as stamps taken on arrival jitter."""

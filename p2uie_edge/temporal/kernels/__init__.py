@@ -6,12 +6,13 @@ compiler could not otherwise tell that it is never negative, which would keep it
 
 from p2uie_edge.temporal.kernels.frames import reduce, show, show_enlarged
 from p2uie_edge.temporal.kernels.history import blend, dark_changes, surprise, weigh
-from p2uie_edge.temporal.kernels.images import convolve, enlarge, halve, median_of_medians
-from p2uie_edge.temporal.kernels.motion import lucas_kanade_sums, normal_equations, relax, warp
+from p2uie_edge.temporal.kernels.images import convolve, enlarge, halve, median_of_medians, roughness
+from p2uie_edge.temporal.kernels.motion import correlation, lucas_kanade_sums, normal_equations, relax, warp
 
 __all__ = [
     "blend",
     "convolve",
+    "correlation",
     "dark_changes",
     "enlarge",
     "halve",
@@ -20,6 +21,7 @@ __all__ = [
     "normal_equations",
     "reduce",
     "relax",
+    "roughness",
     "show",
     "show_enlarged",
     "surprise",

@@ -9,6 +9,7 @@ from numpy import ndarray
 from p2uie_edge.jit import inline, kernel
 from p2uie_edge.temporal.kernels.rows import (
     HALF,
+    ZERO,
     interpolate_row,
     stretch,
 )
@@ -24,6 +25,18 @@ def halve(image: ndarray) -> ndarray:
             above = image[2 * y, 2 * x] + image[2 * y, 2 * x + 1]
             out[y, x] = HALF * HALF * (above + image[2 * y + 1, 2 * x] + image[2 * y + 1, 2 * x + 1])
     return out
+
+
+@kernel
+def roughness(image: ndarray) -> float:
+    """How far a pixel lies from the mean of the nine round it, on average over one row in eight."""
+    rows, total, sums = range(3, len(image) - 2, 8), ZERO, np.empty(image.shape[1], np.float32)
+    for y in rows:
+        for x in range(len(sums)):
+            sums[x] = image[y, x] + image[y + 1, x] + image[y + 2, x]
+        for x in range(len(sums) - 2):
+            total += abs(image[y + 1, x + 1] - (sums[x] + sums[x + 1] + sums[x + 2]) / float32(9))
+    return total / (len(rows) * (len(sums) - 2))
 
 
 @kernel

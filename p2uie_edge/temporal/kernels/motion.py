@@ -11,6 +11,7 @@ from p2uie_edge.temporal.kernels.rows import (
     FOUR,
     HALF,
     ONE,
+    TINY,
     TWO,
     ZERO,
     interpolate_row,
@@ -116,6 +117,16 @@ def lucas_kanade_sums(now: ndarray, past: ndarray, cell: int, outlier: float) ->
                     sums[term, y // cell, x] = columns[uint64(term * sums.shape[2] + x)]
             columns[:] = 0
     return sums
+
+
+@kernel
+def correlation(a: ndarray, b: ndarray) -> float:
+    """Of two images whose mean is zero, from every other row."""
+    aa = ab = bb = ZERO
+    for y in range(0, len(a), 2):
+        for x in range(a.shape[1]):
+            aa, ab, bb = aa + a[y, x] * a[y, x], ab + a[y, x] * b[y, x], bb + b[y, x] * b[y, x]
+    return ab / (np.sqrt(aa) * np.sqrt(bb) + TINY)
 
 
 @kernel
