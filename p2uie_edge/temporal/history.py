@@ -48,6 +48,7 @@ NOISE_RANGE = 2.2  # a cell that changes this many times more than the upper qua
 MOVER = 7.0  # times the median cell's evidence, from which a cell's history is dropped
 LAMP_STEP = 0.12  # of the level. A larger change of light from one frame to the next is a lamp switching.
 TRAVEL = 0.8  # pixels a frame. A codec's texture and a sensor's pattern move less.
+SLOW = 4.0  # pixels a frame, along each axis
 LOCKED = 0.4  # correlation, from which the flow is following a scene. Drifting snow alone gives less.
 CUT = 0.2  # correlation. Below it the frame shows something else, unless it shows only noise.
 FAINT = 4.5  # of advantage, from which the flow may be following a scene that is fainter than its noise
@@ -74,7 +75,7 @@ class History:
     """It starts as one frame. Its maps are at half the working size, or have one value for each cell."""
 
     def __init__(self, first: Pyramid, size: tuple[int, int]) -> None:
-        self.size, self._motion = size, MotionEstimator(first.full.shape, size)
+        self.size, self._motion = size, MotionEstimator(first.full.shape, size, steady_levels=1)
         # Full-size arrays are reused, since the page faults of new ones cost a fifth of the time.
         self.image, self._spare = Pyramid.of(first.full.copy()), np.empty_like(first.full)
         self._restart(first)
@@ -92,6 +93,7 @@ class History:
         self.noise = np.maximum(spatial_noise(now.half), LEAST_NOISE)  # of one frame at half size, for each cell
         self.travelling = 0.0  # from 0 to 1: how surely a scene has been moving through the frame, of late
         self._course = np.zeros((2, *self.noise.shape), np.float32)  # the flow, averaged over the last few frames
+        self.calm = 0  # frames in a row that have moved slowly
         self._followed = 0  # frames in a row in which the flow had an advantage
         self._motion.reset()
 
@@ -108,7 +110,6 @@ class History:
         surprises, steepness = kernels.surprise(
             change, past_half, widen(light, change), widen(noise, change), MISALIGNMENT
         )
-        surprises = blur(surprises, 0.6)
         width, height = self.size
         self.count[height // 2 :] = self.count[:, width // 2 :] = 0  # padding is no history
         self.count, self.noise = warp(self.count, flow.cells, repeat_edges=False), noise
@@ -122,6 +123,7 @@ class History:
         kernels.blend(past, now.full, widen(light, past), shares)
         self._spare = self.image.full
         self.image = self._reference = Pyramid.of(past)
+        self.calm = self.calm + 1 if cv2.norm(flow.cells, cv2.NORM_L1) < SLOW * flow.cells.size else 0
         self._note_travel(flow)
         if flow.correlation < CUT and flow.advantage < FAINT:
             # This is open water, or a faint scene that has been averaged along the wrong motion.

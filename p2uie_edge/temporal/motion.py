@@ -94,8 +94,13 @@ class _Model(NamedTuple):
 
 
 class MotionEstimator:
-    def __init__(self, shape: tuple[int, ...], size: tuple[int, int]) -> None:
-        """`shape` is the working image's, and `size` the width and height of its part that is not padding."""
+    def __init__(self, shape: tuple[int, ...], size: tuple[int, int], steady_levels: int = 2) -> None:
+        """`shape` is the working image's, and `size` the width and height of its part that is not padding.
+
+        `steady_levels` of the pyramid are used while the motion is steady. One is enough against an averaged past, but
+        against a single frame its noise shortens each step, and the flow would lag.
+        """
+        self._steady_levels = steady_levels
         rows, columns = shape[0] // CELL, shape[1] // CELL
         x, y = np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows))
         self._basis = np.array([np.ones_like(x), x, y, x * x, x * y, y * y], np.float32).reshape(6, -1)
@@ -127,8 +132,8 @@ class MotionEstimator:
         else:
             expected = self._surface * np.float32(pace)
         start = _Model(expected, self._local * np.float32(PERSISTENCE * pace))
-        # While the motion is steady the finest level is enough. The coarser ones are there to find a change of motion.
-        for depth in (1, 3) if self._steady and pace == 1 else (3,):
+        # The coarser levels are there to find a change of motion.
+        for depth in (self._steady_levels, 3) if self._steady and pace == 1 else (3,):
             model, flow = self._refine(start, news, olds, depth, limit)
             self._steady = (
                 np.abs(model.surface - expected).sum() < STEADY and flow.correlation >= HELD * self._correlation

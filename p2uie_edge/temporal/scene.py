@@ -10,6 +10,7 @@ import numpy as np
 from p2uie_edge.clock import FrameClock
 from p2uie_edge.frames import Luma
 from p2uie_edge.temporal import CELL, kernels
+from p2uie_edge.temporal.contrast import Evener
 from p2uie_edge.temporal.history import History
 from p2uie_edge.temporal.images import Pyramid
 from p2uie_edge.threads import Bands
@@ -46,3 +47,4 @@ class Scene:
             self.history.update(Pyramid.of(self.working), interval)
         else:
             self.history = History(Pyramid.of(self.working), self._size)
+            self.evener = Evener(self.history)

@@ -9,7 +9,6 @@ import numpy as np
 
 from p2uie_edge.frames import Luma
 from p2uie_edge.temporal import kernels
-from p2uie_edge.temporal.contrast import even_tone
 from p2uie_edge.temporal.images import dilate, halve, robust_sigma, sample, widen
 from p2uie_edge.temporal.scene import Scene
 
@@ -32,7 +31,7 @@ def _fine_share(scene: Scene, luma: Luma) -> np.ndarray:
 def tracking_picture(luma: Luma, scene: Scene, strength: float) -> np.ndarray:
     """In the codes of `luma`, which has just been added to `scene`."""
     history, plane = scene.history.image.full, luma.plane
-    tone = even_tone(scene.history)
+    tone = scene.evener.tone()
     light, gain = widen(tone.light, history), widen(tone.gain, history)
     out, levels = np.empty(plane.shape, plane.dtype), tuple(map(np.float32, (luma.black, luma.white, strength)))
     if scene.factor == 1:

@@ -7,13 +7,7 @@ from numba import float32, int32, uint64
 from numpy import ndarray
 
 from p2uie_edge.jit import inline, kernel
-from p2uie_edge.temporal.kernels.rows import (
-    HALF,
-    ZERO,
-    interpolate_row,
-    rows_around,
-    stretch,
-)
+from p2uie_edge.temporal.kernels.rows import HALF, ZERO, interpolate_row, rows_around, smooth_row, stretch
 
 MIDDLE = np.float32(128)  # the picture's mean level
 
@@ -63,21 +57,19 @@ def show(
 ) -> None:
     """Rows `top` to `end` of `MIDDLE + gain * (history - light)`, for a frame of the history's own size.
 
-    The history is smoothed first: a pixel gives the share `smoothing` to each neighbour, down and then across.
+    The history is smoothed first, by `smooth_row`.
     """
     height, width = history.shape
     light, gain, padded = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width + 2, np.float32)
-    side, centre = float32(smoothing), float32(1 - 2 * smoothing)
-    for y in range(uint64(top), uint64(end)):
+    smooth = np.empty(width, np.float32)
+    for y in range(top, end):
         interpolate_row(wide_light, y, height, light)
         interpolate_row(wide_gain, y, height, gain)
-        above, below = uint64(max(int32(y) - 1, 0)), uint64(min(int32(y) + 1, height - 1))
-        for x in range(width):
-            padded[x + 1] = centre * history[y, x] + side * (history[above, x] + history[below, x])
-        padded[0], padded[width + 1] = padded[1], padded[width]
-        for x in range(out.shape[1]):
-            smooth = centre * padded[x + 1] + side * (padded[x] + padded[x + 2])
-            out[y, x] = _code(MIDDLE + gain[x] * (smooth - light[x]), float32(plane[y, x]), levels)
+        above, below = history[max(y - 1, 0)], history[min(y + 1, height - 1)]
+        smooth_row(above, history[y], below, float32(smoothing), padded, smooth)
+        row, new = plane[y], out[y]
+        for x in range(len(new)):
+            new[x] = _code(MIDDLE + gain[x] * (smooth[x] - light[x]), float32(row[x]), levels)
 
 
 @kernel

@@ -7,15 +7,9 @@ from numba import float32, uint64
 from numpy import ndarray
 
 from p2uie_edge.jit import inline, kernel
-from p2uie_edge.temporal.kernels.rows import (
-    HALF,
-    ONE,
-    TINY,
-    TWO,
-    ZERO,
-    interpolate_row,
-    ramp,
-)
+from p2uie_edge.temporal.kernels.rows import HALF, ONE, TINY, TWO, ZERO, interpolate_row, ramp, smooth_row
+
+SURPRISE_BLUR = np.float32(1 / 6)  # the share that a pixel gives to each neighbour
 
 
 @kernel
@@ -24,11 +18,12 @@ def surprise(
 ) -> tuple[ndarray, ndarray]:
     """`change` less the light's, in standard deviations; and `past`'s squared slope over the noise's variance.
 
-    On a slope, a misalignment of `tolerance` pixels counts as noise.
+    The first is slightly blurred. On a slope, a misalignment of `tolerance` pixels counts as noise.
     """
     height, width = change.shape
     out, steepness = np.empty_like(change), np.empty_like(change)
     light, noise, slope = np.empty(width, np.float32), np.empty(width, np.float32), np.zeros(width, np.float32)
+    sharp, padded = np.empty((3, width), np.float32), np.empty(width + 2, np.float32)
     slack = float32(tolerance**2)
     for y in range(height):
         interpolate_row(wide_light, y, height, light)
@@ -40,7 +35,11 @@ def surprise(
         for x in range(width):
             steepness[y, x] = slope[x] / (noise[x] * noise[x])
         for x in range(width):
-            out[y, x] = (change[y, x] - light[x]) / np.sqrt(noise[x] * noise[x] + slack * slope[x])
+            sharp[y % 3, x] = (change[y, x] - light[x]) / np.sqrt(noise[x] * noise[x] + slack * slope[x])
+        if y:  # the row above now has both of its neighbours
+            smooth_row(sharp[max(y - 2, 0) % 3], sharp[(y - 1) % 3], sharp[y % 3], SURPRISE_BLUR, padded, out[y - 1])
+    last = sharp[(height - 1) % 3]
+    smooth_row(sharp[(height - 2) % 3], last, last, SURPRISE_BLUR, padded, out[height - 1])
     return out, steepness
 
 

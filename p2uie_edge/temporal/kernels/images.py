@@ -7,12 +7,7 @@ from numba import float32, uint64
 from numpy import ndarray
 
 from p2uie_edge.jit import inline, kernel
-from p2uie_edge.temporal.kernels.rows import (
-    HALF,
-    ZERO,
-    interpolate_row,
-    stretch,
-)
+from p2uie_edge.temporal.kernels.rows import HALF, ZERO, interpolate_row, stretch
 
 DOUBLING = np.float32(-0.25), np.float32(0.25)  # the phases of an image enlarged by two
 

@@ -7,15 +7,7 @@ from numba import float32, uint64
 from numpy import ndarray
 
 from p2uie_edge.jit import inline, kernel
-from p2uie_edge.temporal.kernels.rows import (
-    FOUR,
-    HALF,
-    ONE,
-    TINY,
-    TWO,
-    ZERO,
-    interpolate_row,
-)
+from p2uie_edge.temporal.kernels.rows import FOUR, HALF, ONE, TINY, TWO, ZERO, interpolate_row
 
 RUN_STEP = 16  # pixels between the places where a warp checks its whole-pixel shift
 RUN_SLACK = np.float32(0.56)  # a run goes on while its shift is this near to the middle of the whole pixel

@@ -35,6 +35,17 @@ def interpolate_row(wide: ndarray, y: int, height: int, out: ndarray) -> None:
 
 
 @inline
+def smooth_row(above: ndarray, row: ndarray, below: ndarray, side: float, padded: ndarray, out: ndarray) -> None:
+    """Each pixel gives the share `side` to each of its neighbours, down and then across."""
+    width, centre = len(row), ONE - TWO * side
+    for x in range(width):
+        padded[x + 1] = centre * row[x] + side * (above[x] + below[x])
+    padded[0], padded[width + 1] = padded[1], padded[width]
+    for x in range(width):
+        out[x] = centre * padded[x + 1] + side * (padded[x] + padded[x + 2])
+
+
+@inline
 def stretch(row: ndarray, phases: tuple[float, ...], padded: ndarray, out: ndarray) -> None:
     """`row` enlarged by `len(phases)`. Each phase is how far an output pixel lies from its source's centre."""
     for x in range(len(row)):
