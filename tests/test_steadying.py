@@ -77,6 +77,24 @@ def test_a_gain_that_belongs_to_the_sea_bed_moves_with_it(speed):
     assert np.abs(ratios[30:, :, :20] - 1).mean() < 0.05  # new sea bed comes in on the right
 
 
+@pytest.mark.parametrize("shade", [0.06, -0.06])
+def test_a_fish_leaves_no_ghost_where_the_model_evens_out_patches(shade):
+    def estimate(cells):  # it multiplies fine detail by 4, and a patch as large as a cell by less
+        offsets = 0.4 - 4 * (0.2 * cells.mean() + 0.8 * cv2.GaussianBlur(cells.transpose(1, 2, 0), (0, 0), 0.8))
+        return Correction(np.eye(3, dtype=np.float32), np.dstack([np.full_like(offsets, 4), offsets]))
+
+    steady, bed = TemporalFilter(), 0.2 + 0.5 * sea_bed(0)[:, :320]
+    for index in range(40):
+        fish = cv2.ellipse(np.zeros_like(bed), (60 + 4 * index, 90), (20, 8), 0, 0, 360, shade, -1)
+        cells = Packed(np.uint8((bed + fish) * 255)).cells()
+        steady.advance(cells, (320, 180), 1 / 30 if index else None)
+        if index % 5 == 0:
+            steady.mark_keyframe()
+            steady.update(estimate(cells))
+        error = steady.current().grid[..., 3] - estimate(cells).grid[..., 3]
+    assert np.abs(error).max() < 0.2 * 4 * abs(shade)
+
+
 def test_bars_stay_black_beside_a_picture_that_flickers(enhancer, data):
     picture = first_frame(data, "green_260")
     for index in range(12):

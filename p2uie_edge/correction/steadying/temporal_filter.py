@@ -1,6 +1,7 @@
 """Steadies Corrections in time: what has not changed in the camera's picture should not change in ours.
 
-The model's last estimate moves with the scene. Three things are added to it, and each fades away:
+The model's last estimate moves with the scene, and its offsets follow what has changed since.
+Three things are added to it, and each fades away:
 
 lag:     the jump from one estimate to the next. It fades sooner where the scene itself has changed.
 held:    how the model's view of the whole frame changed with one small, sudden thing, such as a blinking light.
@@ -34,6 +35,7 @@ CUT = 0.06  # the mean change from one frame to the next
 WIDESPREAD = 0.25  # the share of the frame past which a change is no longer local
 BLACK = 0.05  # cells darker than this have less and less added to them, so that bars and unlit water stay black
 
+PATCH_RADIUS, EVENING_RADIUS = 3.0, 0.8  # cells: the largest and the smallest patches that evening is measured on
 LAG_TIME_CONSTANT = 0.3  # seconds
 LAG_CHANGE, LAG_CAST_CHANGE = 0.04, 0.01  # changes at which the lag fades twice as fast
 HOLD_TIME_CONSTANT = 20.0  # seconds
@@ -66,8 +68,14 @@ def _mix(matrix: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return (matrix @ cells.reshape(3, -1)).reshape(cells.shape)
 
 
-def _levels(matrix: np.ndarray, estimate: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    return np.exp(estimate[GAIN]) * _mix(matrix, cells) + estimate[OFFSET]
+def _evening(matrix: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+    """For each cell, the share of the picture's lighter and darker patches that the estimate evens out."""
+    gains, mixed = np.exp(estimate[GAIN]), _mix(matrix, estimate[PICTURE])
+    before, after = (each - blur(each, PATCH_RADIUS) for each in (mixed, gains * mixed + estimate[OFFSET]))
+    removed, patches = gains * before - after, gains * blur(before, EVENING_RADIUS)
+    # Least squares, over the cells around each.
+    agreement, weight = (blur((patches * other).sum(axis=0), 2 * PATCH_RADIUS) for other in (removed, patches))
+    return (agreement / (weight + 1e-6)).clip(0, 1)
 
 
 def _lit(cells: np.ndarray) -> np.ndarray:
@@ -87,6 +95,7 @@ class _Shot:
         self.estimate = np.concatenate([np.zeros((6, CELLS, CELLS), np.float32), cells])  # the identity
         self._matrix, self._matrix_lag = np.eye(3, dtype=np.float32), np.zeros((3, 3), np.float32)
         self._lag, self._held = np.zeros_like(self.estimate), np.zeros_like(self.estimate)
+        self._evening = np.zeros((CELLS, CELLS), np.float32)
         self._shown: np.ndarray | None = None  # the corrected cells of the last frame
 
     def follow(self, cells: np.ndarray, interval: float) -> bool:
@@ -107,18 +116,26 @@ class _Shot:
             self.keyframe_sources = warp(self.keyframe_sources - UNMOVED, sources) + sources
         return True
 
+    def _levels(self) -> np.ndarray:
+        """The corrected cells, as the model would now give them.
+
+        Its offsets cancel some of each patch. Left as they were, they would be a ghost of a fish that has swum on.
+        """
+        cells = self.cells - self._evening * blur(self.cells - self.estimate[PICTURE], EVENING_RADIUS)
+        return np.exp(self.estimate[GAIN]) * _mix(self._matrix, cells) + self.estimate[OFFSET]
+
     def replace_estimate(self, matrix: np.ndarray, estimate: np.ndarray, suddenness: float) -> None:
         """What is shown does not jump. `suddenness` is from 0 to 1."""
+        jump, matrix_jump, old_levels = self.estimate - estimate, self._matrix - matrix, self._levels()
+        self._matrix, self.estimate, self._evening = matrix, estimate, _evening(matrix, estimate)
         if self._shown is not None:
-            jump = self.estimate - estimate
-            jump[LEVEL] = _levels(self._matrix, self.estimate, self.cells) - _levels(matrix, estimate, self.cells)
+            jump[LEVEL] = old_levels - self._levels()
             held_before = self._held.copy()
             self._hold(jump, suddenness)
             self._lag += jump - (self._held - held_before)
             for fading in self._lag, self._held:  # or they end as denormal numbers, which are slow
                 fading[np.abs(fading) < 1e-6] = 0
-            self._matrix_lag += self._matrix - matrix
-        self._matrix, self.estimate = matrix, estimate
+            self._matrix_lag += matrix_jump
 
     def _hold(self, jump: np.ndarray, suddenness: float) -> None:
         unchanged, lit = _below(_local_change(jump[PICTURE]), UNCHANGED), _lit(self.cells)
@@ -141,7 +158,7 @@ class _Shot:
         held *= math.exp((1 + haste_of_held) * -interval / HOLD_TIME_CONSTANT)
 
         lit = _lit(self.cells)
-        levels = _levels(self._matrix, self.estimate, self.cells) + lit * (lag[LEVEL] + held[LEVEL])
+        levels = self._levels() + lit * (lag[LEVEL] + held[LEVEL])
         if self._shown is not None:
             step = blur(levels - self._shown, FLICKER_RADIUS)
             levels -= step * _below(step, FLICKER) * (lit * math.exp(-interval / FLICKER_TIME_CONSTANT))
