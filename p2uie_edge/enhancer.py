@@ -34,7 +34,7 @@ def _like(frame: AnyFrame, result: Frame) -> AnyFrame:
 class Enhancer:
     """Enhances the frames of one camera. Use one instance for each camera and each thread.
 
-    model: "lite", "paper", or the folder of a bundle or checkpoint.
+    model: "lite", "mini", "paper", or the folder of a bundle or checkpoint.
     backend: "auto", "onnx", "tensorrt" or "torch".
     strength: from 0, which returns the input exactly, to 1.
     render: "guided" corrects the camera's pixels; "direct" returns a diffusion model's own.

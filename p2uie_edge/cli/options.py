@@ -15,7 +15,7 @@ from p2uie_edge.atomic import real_path
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.pipelines.outcome import Progress
 
-Model = Annotated[str, Option(help="lite, paper, or the folder of a bundle or checkpoint.")]
+Model = Annotated[str, Option(help="lite, mini, paper, or the folder of a bundle or checkpoint.")]
 Backend = Annotated[str, Option(help="auto, onnx, tensorrt or torch.")]
 Strength = Annotated[float, Option(help="From 0, which changes nothing, to 1.")]
 Brightness = Annotated[float, Option(help="A factor on the colour picture, from 0.25 to 4.")]

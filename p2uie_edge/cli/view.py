@@ -39,7 +39,7 @@ def _open_browser(link: str) -> None:
 
 def main(
     source: Annotated[
-        str | None, Argument(metavar="[SOURCE]", help="A live source, a video or a bag. Default: the demo clip.")
+        str | None, Argument(metavar="[SOURCE]", help="A live source, a video or a bag. Default: a synthetic clip.")
     ] = None,
     output: Annotated[
         list[str] | None, Option("--output", "-o", help="A relay or a recording. Repeat it for several.")

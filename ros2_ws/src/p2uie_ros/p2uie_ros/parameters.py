@@ -34,7 +34,7 @@ class Setting:
 
 
 SETTINGS = {
-    "model": Setting("lite", "lite, paper, or the folder of a bundle or checkpoint"),
+    "model": Setting("lite", "lite, mini, paper, or the folder of a bundle or checkpoint"),
     "backend": Setting("auto", "what runs the network", choices=("auto", "onnx", "tensorrt", "torch")),
     "strength": Setting(1.0, "0 changes nothing; can be set while running", Limits(0.0, 1.0)),
     "brightness": Setting(1.0, "a factor on the colour picture; can be set while running", Limits(0.25, 4.0)),
