@@ -20,7 +20,7 @@ from p2uie_edge.correction.fit import resized
 MATCHING_SIZE = 384  # pixels a side
 FEATURES, FEWEST_MATCHES = 1000, 12
 PATCH_RADIUS = 3.0  # pixels over which a matched point's brightness is taken
-PATTERN_RADIUS, COLOUR_RADIUS = 1.5, 4.0  # cells. The pattern's colour is smoother than its brightness.
+PATTERN_RADIUS, COLOUR_RADIUS = 1.3, 4.0  # cells. The pattern's colour is smoother than its brightness.
 DARK = 0.01  # of white. It is added before a logarithm, so that noise in black counts for little.
 UNLIT = 0.02  # a part that is darker than this in the mean picture is a border or empty water, and is left alone
 MAX_GAIN, MAX_EXPOSURE_GAIN = 6.0, 2.0

@@ -59,7 +59,7 @@ class LiteEstimator(Estimator):
     output_names = ("matrix", "grid")
     draws_picture = False
     fast = True
-    interval = 0.19
+    interval = 0.25
     gpu_precision = "fp32"
 
     def output_shapes(self, width: int, height: int) -> dict[str, Shape]:
