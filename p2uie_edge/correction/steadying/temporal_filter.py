@@ -159,7 +159,7 @@ class _Shot:
 
         lit = _lit(self.cells)
         levels = self._levels() + lit * (lag[LEVEL] + held[LEVEL])
-        if self._shown is not None:
+        if self._shown is not None and self.pattern:  # until the first estimate, frames pass through exactly
             step = blur(levels - self._shown, FLICKER_RADIUS)
             levels -= step * _below(step, FLICKER) * (lit * math.exp(-interval / FLICKER_TIME_CONSTANT))
         self._shown = levels
