@@ -37,7 +37,7 @@ CASES = {
     "tracking": ({"purpose": "tracking"}, np.asarray),
     "large tracking": ({"purpose": "tracking"}, lambda frame: np.tile(frame, (6, 6, 1))),
 }
-ANY_ARITHMETIC = r"\b(f?add|f?sub|f?mul|fml[as]|[fsu]abd|[fsu]m(ax|in)\w*)\s+v\d+\.(4s|8h|16b)"
+ANY_ARITHMETIC = r"\b(f?add|f?sub|f?mul|fml[as]|[fsu]abd|fcmg[et]|[fsu]m(ax|in)\w*)\s+v\d+\.(4s|8h|16b)"
 # Each module of kernels, and the NEON instruction that each must have: ANY_ARITHMETIC, or better, one that only its
 # loop over pixels can give.
 VECTOR_INSTRUCTIONS = {
