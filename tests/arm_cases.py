@@ -32,7 +32,7 @@ CASES = {
     "colour": ({"denoise": 0}, np.asarray),
     "grey": ({"denoise": 0}, grey),
     "yuv": ({"denoise": 0}, yuv),
-    "denoise": ({"brightness": 0.3}, noisy),  # dimmed, or a difference of one level would be multiplied
+    "denoise": ({"brightness": 0.25}, noisy),  # dimmed, or a difference of one level would be multiplied
     "yuv, too narrow": ({"denoise": 0}, lambda frame: yuv(frame[:, :30])),
     "tracking": ({"purpose": "tracking"}, np.asarray),
     "large tracking": ({"purpose": "tracking"}, lambda frame: np.tile(frame, (6, 6, 1))),
