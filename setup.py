@@ -9,7 +9,7 @@ setup(
     package_dir={top: top if root == "." else f"{root}/{top}" for top, root in ROOTS.items()},
     include_package_data=False,  # only what is listed here
     package_data={
-        "p2uie_edge": ["py.typed", "models/lite/*", "io/*.mp4", "view/page/*"],
+        "p2uie_edge": ["py.typed", "models/lite/*", "models/mini/**/*", "io/*.mp4", "view/page/*"],
         "p2uie_training": ["configs/*.yaml"],
         "p2uie_benchmarks": ["quality/page/*"],
     },

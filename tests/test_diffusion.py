@@ -66,7 +66,8 @@ def test_every_n_saves_runs_and_is_deterministic(bundle):
 def test_in_the_background_no_frame_waits_and_the_answer_follows_the_camera(bundle):
     from threading import Event
 
-    enhancer, answer, scene = Enhancer(bundle, "onnx", background=True, every=1000), Event(), dive(640, 360)
+    enhancer = Enhancer(bundle, "onnx", background=True, every=1000, denoise=0)  # so that only the model changes pixels
+    answer, scene = Event(), dive(640, 360)
 
     def slow_model(image):  # it brightens one spot of the scene
         answer.wait(30)

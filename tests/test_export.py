@@ -49,13 +49,12 @@ def rejected_by_tensorrt_10_3(path):
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
-@pytest.mark.parametrize("model", ["lite", "diffusion"])
-def test_tensorrt_builds_both_models_through_the_products_builder(model, precision, checkpoint, tmp_path):
+@pytest.mark.parametrize("model", ["lite", "mini"])
+def test_tensorrt_builds_both_models_through_the_products_builder(model, precision, tmp_path):
     from importlib.util import find_spec
 
     need(find_spec("tensorrt_rtx") or find_spec("tensorrt"), "TensorRT is not installed")
-    source, size = ("lite", None) if model == "lite" else (checkpoint, (64, 48))
-    bundle = export(source, tmp_path / "bundle", precision, size=size, calibrate=[DEMO_CLIP], samples=4)
+    bundle = export(model, tmp_path / "bundle", precision, calibrate=[DEMO_CLIP], samples=4)
     for name in bundle.graphs:
         assert rejected_by_tensorrt_10_3(bundle.folder / name) == []
         graph = onnx.load(bundle.folder / name).graph
@@ -66,7 +65,7 @@ def test_tensorrt_builds_both_models_through_the_products_builder(model, precisi
     engines = list(tmp_path.glob(".cache/p2uie/engines/*/*/*.engine"))
     assert len(engines) == len(bundle.graphs)
     assert all(engine.stat().st_size > 10_000 for engine in engines)
-    assert difference(Enhancer(bundle.folder, "onnx")(dive()), Enhancer(source, size=size)(dive())).mean() < (
+    assert difference(Enhancer(bundle.folder, "onnx")(dive()), Enhancer(model)(dive())).mean() < (
         1 if precision == "fp16" else 4
     )
 

@@ -11,14 +11,21 @@ import torch
 from helpers import P2UIE, difference, dive, isolated, p2uie
 from ros_workspace import run_node_tests
 from safetensors.torch import load_file
+from training_set import write_training_set
 
 from p2uie_edge import Enhancer, P2uieError
-from p2uie_training.config import STAGES, load_config
+from p2uie_training.config import ALL_STAGES, STAGES, load_config
 from p2uie_training.examples import ExampleMixer
 from p2uie_training.paper.masks import manifest
 from p2uie_training.run import train
 
 SHORT = ["color.steps=12", "color.mix={bias: 2, dive: 2}", "check_every=4", "check_batches=1", "workers=0"]
+BRIEF_MINI = [
+    *("size=32", "working_size=64", "precision=fp32", "check_batches=4", "identity_start=false"),
+    *("masks={bf16: false, with_lite: true, limit: 3}", "autoencoder={size: 32, latents: 24}"),
+    *(f"{stage}={{steps: 60, warmup: 5}}" for stage in STAGES),
+    "distil={steps: 200, warmup: 20}",
+]
 
 
 def options(config, data, run, overrides):
@@ -29,16 +36,16 @@ def losses(output, stage):
     return [float(value) for value in re.findall(rf"^{stage}: .*?held-out loss ([\d.]+)", output, re.MULTILINE)]
 
 
-def test_the_whole_chain_from_three_stages_to_the_node(tmp_path, data):
-    run, bundle = tmp_path / "run", tmp_path / "bundle"
-    output = p2uie("train", "all", *options("smoke-diffusion", data, run, [])).stdout
+def test_the_whole_chain_from_distilling_to_the_node(tmp_path):
+    run, bundle, data = tmp_path / "run", tmp_path / "bundle", write_training_set(tmp_path / "train")
+    output = p2uie("train", "all", *options("mini", tmp_path, run, BRIEF_MINI)).stdout
     print(output)
-    for stage in STAGES:
+    for stage in ALL_STAGES:
         assert losses(output, stage)[-1] < 0.7 * losses(output, stage)[0]
         assert list((run / stage).glob("samples/*.jpg"))
         assert list((run / stage).glob("curves/events*"))
-    assert load_config(str(run / "model/config.yaml")) == load_config("smoke-diffusion")
-    calibration = "--calibrate", data / "train/underwater", "--samples", 6
+    assert load_config(str(run / "model/config.yaml")) == load_config("mini", BRIEF_MINI)
+    calibration = "--calibrate", data / "underwater", "--samples", 6
     p2uie("export", run / "model", "-o", bundle, "--precision", "int8", *calibration)
     p2uie("build", bundle)
     assert len(list(tmp_path.glob(".cache/**/*.engine"))) == 3

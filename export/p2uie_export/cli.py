@@ -9,7 +9,7 @@ from p2uie_edge.cli import options
 
 
 def main(
-    model: Annotated[str, Argument(help="lite, paper, or the folder of a checkpoint.")],
+    model: Annotated[str, Argument(help="lite, mini, paper, or the folder of a checkpoint.")],
     output: Annotated[Path, Option("--output", "-o", help="The bundle's folder.")],
     precision: Annotated[str, Option(help="fp32, fp16 or int8.")] = "fp16",
     size: options.Size = None,

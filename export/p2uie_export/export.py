@@ -17,6 +17,7 @@ from p2uie_edge.backends.onnx import session
 from p2uie_edge.errors import P2uieError
 from p2uie_edge.io.files import DEMO_CLIP
 from p2uie_edge.io.sampling import sample_images
+from p2uie_edge.models import NAMES
 from p2uie_edge.models.bundle import INPUT, MANIFEST, Bundle, sha256
 from p2uie_edge.models.estimators import Outputs, all_finite, to_batch
 from p2uie_edge.models.reference import MIN_PSNR, Reference
@@ -139,7 +140,7 @@ def export(
         score = _verify(f"the {precision} export of {model}", references, list(map(estimator.named, got)), precision)
         references[0].save(folder)
         hashes = {path.name: sha256(path) for path in sorted(folder.iterdir())}
-        origin = Path(model).resolve().name if source.name not in ("lite", "paper") else source.name
+        origin = source.name if source.name in NAMES else Path(model).resolve().name
         Bundle(folder, source.kind, *size, precision, target, names, hashes, origin, round(score, 1)).save()
         check_output(output, overwrite)  # again: an export can take minutes, in which the folder may gain files
     return Bundle.load(destination)

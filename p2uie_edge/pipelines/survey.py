@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 from p2uie_edge.atomic import atomic, exclusive, real_path
 from p2uie_edge.errors import P2uieError, reason
 from p2uie_edge.io.files import kind_of, walk
+from p2uie_edge.models import NAMES
 from p2uie_edge.pipelines.plan import Job, Plan
 
 if TYPE_CHECKING:
@@ -219,7 +220,7 @@ class Balancer:
         settings = asdict(self.settings)
         if self._given:
             del settings["model"]  # it is not run
-        elif self.settings.model not in ("lite", "paper"):
+        elif self.settings.model not in NAMES:
             settings["model"] = str(real_path(Path(self.settings.model).expanduser()))
         return settings
 
