@@ -42,6 +42,18 @@ def write_checkpoint(folder, shape=SMALL, vae="", prediction="v_prediction", cha
     return folder
 
 
+def write_offline(folder, shape):
+    """With no download: a FULL UNet gets a seeded VAE of Stable Diffusion's shape."""
+    if shape is not FULL:
+        return write_checkpoint(folder, shape)
+    torch.manual_seed(0)
+    AutoencoderKL(
+        block_out_channels=(128, 256, 512, 512), down_block_types=("DownEncoderBlock2D",) * 4,
+        up_block_types=("UpDecoderBlock2D",) * 4, layers_per_block=2,
+    ).save_pretrained(folder / "seeded-vae")  # fmt: skip
+    return write_checkpoint(folder, shape, str(folder / "seeded-vae"))
+
+
 @torch.no_grad()
 def plain_diffusers(folder, image):
     """The paper's inference, loaded and run by diffusers and transformers alone."""

@@ -2,27 +2,22 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
+from gpu_helpers import need_gpu
 from helpers import difference, dive
 
-from p2uie_edge import Enhancer, P2uieError
-from p2uie_edge.backends.tensorrt import import_tensorrt
-from p2uie_edge.backends.tensorrt.cuda import Gpu
+from p2uie_edge import Enhancer
+from p2uie_edge.backends import open_runner
+from p2uie_edge.models.reference import Reference
+from p2uie_edge.models.resolve import resolve
 
 
-@pytest.fixture(autouse=True)
-def gpu():
-    try:
-        Gpu()
-        import_tensorrt()
-    except P2uieError as error:
-        pytest.skip(str(error))
-
-
-@pytest.mark.parametrize("model", ["lite", *filter(None, [os.environ.get("P2UIE_BUNDLE")])])
-def test_an_engine_matches_the_cpu_from_any_thread_and_loads_again(model):
+@pytest.mark.parametrize("model", ["lite", "mini", *filter(None, [os.environ.get("P2UIE_BUNDLE")])])
+def test_an_engine_matches_the_cpu_from_any_thread_and_its_graph_replays(model):
+    need_gpu()
     frames = [dive(640, 360, index) for index in (0, 40, 80)]
     on_gpu = Enhancer(model, "tensorrt")
     with ThreadPoolExecutor(2) as pool:
@@ -30,3 +25,12 @@ def test_an_engine_matches_the_cpu_from_any_thread_and_loads_again(model):
     on_gpu.close()
     assert np.array_equal(Enhancer(model, "tensorrt", build=False).still(frames[0]), outputs[0])
     assert difference(outputs, list(map(Enhancer(model, "onnx").still, frames))).mean() < 2
+
+    # A captured graph holds addresses, not values: each launch must see the new input, and nothing of the last.
+    source = resolve(model)
+    reference = Reference.load(source.bundle)
+    with closing(open_runner(source, "tensorrt", build=False)) as runner:
+        first, other, again = map(runner.run, (reference.batch, 1 - reference.batch, reference.batch))
+    reference.check(model, first, source.bundle.precision)
+    assert all(np.array_equal(first[name], again[name]) for name in first)
+    assert not any(np.array_equal(first[name], other[name]) for name in first)
