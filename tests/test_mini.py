@@ -1,5 +1,7 @@
 """The diffusion model that ships in the package."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -24,7 +26,8 @@ def texture(picture):
 
 def test_it_is_small_and_its_config_is_the_one_that_made_it():
     assert sum(path.stat().st_size for path in MINI.rglob("*")) < 20e6
-    assert load_config(str(MINI / "config.yaml")) == load_config("mini")
+    recipe = load_config("mini")
+    assert replace(load_config(str(MINI / "config.yaml")), look=recipe.look) == recipe  # `look` is lite's alone
 
 
 def test_its_bundle_is_its_checkpoint(mini):
