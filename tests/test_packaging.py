@@ -68,6 +68,7 @@ def test_a_wheel_runs_offline_outside_the_checkout_with_no_torch(tmp_path):
     zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
     assert {path.name for path in site.glob("p2uie_edge/view/page/*")} == set(os.listdir(ROOT / "p2uie_edge/view/page"))
     assert (site / "p2uie_training/configs/paper.yaml").exists()
+    assert len(list(site.glob("p2uie_edge/models/mini/**/*"))) == len(list(ROOT.glob("p2uie_edge/models/mini/**/*")))
     requirements = re.findall(r"Requires-Dist: ([\w-]+)(?!.*extra)", next(site.glob("*/METADATA")).read_text())
     assert "numba" in requirements
     assert "torch" not in requirements
