@@ -177,7 +177,8 @@ trt = import_tensorrt()
 classes, enums, functions = json.load(sys.stdin)
 for name, members in classes.items(): [getattr(getattr(trt, name), member) for member in members]
 for name, members in enums.items(): assert all(int(getattr(getattr(driver, name), m)) == v for m, v in members.items())
-for name, arity in functions.items(): assert getattr(driver, name).__doc__.splitlines()[0].count(",") + 1 == arity, name
+for name, arity in functions.items():
+    assert getattr(driver, name).__doc__.splitlines()[0].count(",") + 1 == (arity or 1), name
 """
     need(importlib.util.find_spec("tensorrt_rtx"), "tensorrt-rtx is not installed")
     assert len(classes) > 8 < len(functions)

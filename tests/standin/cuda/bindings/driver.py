@@ -47,6 +47,8 @@ def _api(function):
         if name in failing:
             return CUresult.CUDA_ERROR_OUT_OF_MEMORY, None
         result = function(*arguments)
+        if name == "cuMemGetInfo":  # the only one with two results
+            return CUresult.CUDA_SUCCESS, *result
         return (CUresult.CUDA_SUCCESS,) if result is None else (CUresult.CUDA_SUCCESS, result)
 
     call.arity = function.__code__.co_argcount
@@ -114,6 +116,11 @@ def cuDevicePrimaryCtxRelease(device):
 @_api
 def cuCtxSetCurrent(context):
     _thread.current = context == "context"
+
+
+@_api
+def cuMemGetInfo():
+    return 7 << 30, 8 << 30
 
 
 @_api
