@@ -4,11 +4,13 @@ import cv2
 import numpy as np
 import pytest
 from helpers import WATERS, difference, dive_frames, read_frames, submerge
+from safetensors import safe_open
 from skimage import data as samples
 from skimage.color import rgb2lab
 
-from p2uie_edge.models import LITE
+from p2uie_edge.models import LITE, LITE_WEIGHTS
 from p2uie_training.config import load_config
+from p2uie_training.lite.recipe import RECIPE
 
 CARD = np.s_[210:270, 280:360]
 ROWS = np.linspace(0, 1, 360)[:, None]
@@ -43,6 +45,21 @@ def open_water():
     return (depth + np.random.default_rng(0).normal(0, 1, depth.shape)).clip(0, 255).astype(np.uint8)
 
 
+def under_a_lamp(scene, level):
+    """A beam that is aimed low, and is a third as bright in the far corners."""
+    beam = np.exp(-0.4 * np.linspace(-1, 1, 640) ** 2 - 1.7 * (ROWS - 0.65) ** 2)[..., None]
+    return (scene * beam * level / scene.mean() * (1, 1.05, 0.85)).clip(0, 255).astype(np.uint8)
+
+
+def silt():
+    stones = cv2.resize(samples.gravel(), (640, 360), interpolation=cv2.INTER_AREA)
+    return np.dstack([100 + 0.15 * stones] * 3)
+
+
+def light(frame):
+    return cv2.resize(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), (16, 9), interpolation=cv2.INTER_AREA).astype(float)
+
+
 def with_pipe(frame, x):
     pipe = submerge(sea_bed((0.5, 0.6, 0.7)), 1.5)
     frame = frame.copy()
@@ -54,8 +71,10 @@ def test_the_weights_are_under_3_mb():
     assert sum(path.stat().st_size for path in LITE.iterdir()) < 3_000_000
 
 
-def test_the_weights_come_from_the_committed_config():
-    assert load_config(str(LITE / "config.yaml")) == load_config("lite-finish")
+def test_the_weights_come_from_the_committed_config_and_recipe():
+    assert load_config(str(LITE / "config.yaml")) == load_config("lite")
+    with safe_open(LITE / LITE_WEIGHTS, "np") as weights:
+        assert weights.metadata() == {"recipe": RECIPE}, "the recipe has changed: train lite again, and ship it"
 
 
 @pytest.mark.parametrize("water", WATERS)
@@ -100,6 +119,47 @@ def test_under_lamps_the_dark_stays_dark_and_the_hot_spot_clips_no_further(enhan
         dark = cv2.blur(raw.max(axis=2), (31, 31)) < 15
         assert not dark.any() or out[dark].mean() < raw[dark].mean() + 4
         assert not (out >= 250)[raw < 250].any()
+
+
+@pytest.mark.parametrize("level", [80, 140, 210], ids=["dark", "usual", "bright"])
+@pytest.mark.parametrize("mono", [False, True], ids=["colour", "mono"])
+def test_silt_under_a_lamp_comes_out_evenly_lit_and_with_no_false_edge(enhancer, level, mono):
+    raw = under_a_lamp(silt(), level)
+    raw = np.dstack([raw[..., 1]] * 3) if mono else raw
+    before, after = light(raw), light(enhancer(raw))
+    assert np.percentile(before, 95) > 1.9 * np.percentile(before, 5)
+    assert np.percentile(after, 95) < 1.35 * np.percentile(after, 5)
+    assert 90 < np.median(after) < 170
+    assert np.abs(np.diff(after.mean(axis=1))).max() < 15  # a row's mean, in which the stones cancel out
+
+
+@pytest.mark.parametrize("brightness", [0.4, 1.8], ids=["dark", "white"])
+def test_a_fish_under_a_lamp_stands_out_and_has_no_halo(enhancer, brightness):
+    def fish(margin):
+        return cv2.ellipse(np.zeros((360, 640)), (320, 200), (90 + margin, 35 + margin), 0, 0, 360, 1, -1) > 0
+
+    scene = silt()
+    scene[fish(0)] *= brightness
+    out = enhancer(under_a_lamp(scene, 125)).mean(axis=2)
+    body, beside, further = (out[mask].mean() for mask in (fish(-5), fish(40) & ~fish(15), fish(110) & ~fish(80)))
+    assert np.log(body / further) / np.log(brightness) > 0.6
+    assert abs(beside - further) < 0.12 * further
+
+
+def test_real_lamp_lit_surveys_come_out_more_even_and_not_dark(enhancer, data):
+    for survey in footage(data, "dev/surveys/*"):
+        raw = [cv2.imread(str(path)) for path in footage(survey, "*.jpg")]
+        before, after = (np.mean([*map(light, photos)], axis=0) for photos in (raw, map(enhancer.still, raw)))
+        (dim, bright), (raw_dim, raw_bright) = (np.percentile(each, (5, 95)) for each in (after, before))
+        assert bright / dim < (raw_bright / raw_dim) ** 0.6
+        assert np.median(after) > 85
+
+
+def test_daylight_keeps_its_depth(enhancer):
+    depth = np.linspace(1.2, 0.5, 360)[:, None, None]  # open water darkens downward
+    raw = (open_water() * depth).clip(0, 255).astype(np.uint8)
+    before, after = (light(frame)[0].mean() / light(frame)[-1].mean() for frame in (raw, enhancer(raw)))
+    assert after > 0.85 * before
 
 
 def test_marine_snow_is_not_boosted(enhancer, data):

@@ -157,14 +157,16 @@ def test_masks_agree_with_suims_and_a_rerun_keeps_edits(tmp_path, data, step):
     assert (folder / "review.html").read_text().count("<figure>") == len(uses) + 1
 
 
-def test_adapt_learns_a_teacher_and_says_when_it_is_worse(tmp_path, data, bundle):
+def test_adapt_learns_a_teacher_and_recommends_only_a_gain(tmp_path, data, bundle):
     clips = [data / "train/underwater/ruie"]
     quick = "--set=masks.limit=24", "--set=final.steps=60", "--set=final.warmup=3", "--set=check_batches=1"
     taught = p2uie("adapt", *clips, "-o", tmp_path / "taught", "--teacher", bundle, *quick).stdout
-    before, after = map(float, re.search(r"from the target +([\d.]+) +([\d.]+)", taught).groups())
+    photo = cv2.imread(str(sorted(clips[0].iterdir())[7]))
+    wanted = Enhancer(bundle)(photo)
+    before, after = (difference(Enhancer(model)(photo), wanted).mean() for model in ("lite", tmp_path / "taught"))
     assert after < 0.7 * before
     assert "WORSE" in taught  # the teacher is an untrained model, whose pictures have no corners
     assert cv2.imread(str(tmp_path / "taught-before-after.jpg")).shape[1] == 1200
-    p2uie("adapt", *clips, "-o", tmp_path / "own", *quick)
+    assert "Use it" not in p2uie("adapt", *clips, "-o", tmp_path / "own", *quick).stdout  # lite knows this water
     assert 0 < difference(Enhancer(tmp_path / "own")(dive()), Enhancer()(dive())).mean() < 10
     assert "at least 6" in p2uie("adapt", data / "dev/air/01.jpg", "-o", tmp_path / "few", code=1).stderr

@@ -18,7 +18,8 @@ from omegaconf.errors import OmegaConfBaseException
 from p2uie_edge.errors import P2uieError, reason
 from p2uie_training.data.water import WaterTypes
 from p2uie_training.examples import KINDS
-from p2uie_training.lite.targets import TargetStyle
+from p2uie_training.lite.style import TargetStyle
+from p2uie_training.migrations import migrated
 
 BUILT_IN = Path(__file__).parent / "configs"
 STAGES = ("color", "haze", "final")
@@ -149,6 +150,7 @@ def _read(name: str, beside: Path, above: tuple[Path, ...] = ()) -> Any:
         raise P2uieError(f"{path}: not valid YAML ({' '.join(str(error).split())})") from error
     if not OmegaConf.is_dict(layer):
         raise P2uieError(f"{path}: a config is a mapping of keys to values")
+    layer = migrated(layer, path)
     version = str(layer.pop("format", 1))
     if version not in ("1", str(FORMAT)):
         raise P2uieError(f"{path}: format {version} is not one that this release reads; it reads 1 and {FORMAT}")
@@ -207,7 +209,8 @@ def load_config(name: str | None, overrides: Sequence[str] = ()) -> Config:
     """`name` is a built-in config, a file, or None for the defaults. `overrides` are like `final.mix.air=2`."""
     try:
         base = Config if name is None else _read(name, Path())
-        config = cast(Config, OmegaConf.to_object(OmegaConf.merge(base, OmegaConf.from_dotlist(list(overrides)))))
+        changes = migrated(OmegaConf.from_dotlist(list(overrides)), "--set")
+        config = cast(Config, OmegaConf.to_object(OmegaConf.merge(base, changes)))
     except (OmegaConfBaseException, yaml.YAMLError, TypeError) as error:  # TypeError: a list in place of a mapping
         key = getattr(error, "full_key", None) or "bad value"
         raise P2uieError(f"{name or '--set'}: {key}: {reason(error)}") from error

@@ -34,6 +34,7 @@ KINDS = {
     "labelled": Kind(stages.labelled, "labelled"),
     "tinted": Kind(stages.tinted, "clean"),
     "dive": Kind(lite.dive, "clean"),
+    "lamps": Kind(lite.lamps, "underwater"),
     "shallow": Kind(lite.shallow, "clean"),
     "real": Kind(lite.real, "underwater"),
     "air": Kind(lite.air, "clean"),

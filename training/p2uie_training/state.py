@@ -12,6 +12,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from p2uie_edge.atomic import atomic
+from p2uie_edge.networks.lite import padded
 
 
 def save_state(path: Path, step: int, learner: nn.Module, optimiser: Optimizer, scaler: Any) -> None:
@@ -35,7 +36,9 @@ def load_state(path: Path, learner: nn.Module, optimiser: Optimizer, scaler: Any
             _, index, kind = name.split("/")
             # The fused optimiser pairs elements by address, so a moment needs its parameter's layout.
             like = parameters[int(index)].detach()
-            moments.setdefault(int(index), {})[kind] = like.clone().copy_(tensor) if tensor.ndim else tensor
+            moments.setdefault(int(index), {})[kind] = (
+                like.clone().copy_(padded(tensor, like)) if tensor.ndim else tensor
+            )
     optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
     with safe_open(path, "pt") as file:
         notes = file.metadata()

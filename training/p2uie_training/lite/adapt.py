@@ -6,6 +6,7 @@ import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from p2uie_export.export import check_output, export
 from p2uie_training.config import Config
 from p2uie_training.data.footage import distinct_frames
 from p2uie_training.data.photos import save_picture
+from p2uie_training.lite.rig import evenly_lit, lamp_pattern
+from p2uie_training.lite.style import TargetStyle
 from p2uie_training.lite.verdict import HeldOutFrame, compare, is_sheet
 from p2uie_training.open_water import open_water
 from p2uie_training.run import train
@@ -31,21 +34,26 @@ def held_out(count: int) -> set[int]:
     return {index for index in range(count) if (index // run) % HELD_OUT_EVERY == HELD_OUT_EVERY // 2}
 
 
-def _write_data(frames: list[tuple[str, np.ndarray]], data: Path, teacher: Enhancer | None) -> list[HeldOutFrame]:
+def _write_data(
+    frames: list[tuple[str, np.ndarray]], data: Path, teacher: Enhancer | None, style: TargetStyle
+) -> list[HeldOutFrame]:
     """Makes a data folder for `train`, and returns the frames that are held out of it."""
-    tests, test_indices = [], held_out(len(frames))
+    test_indices = held_out(len(frames))
     log.info("%d frames to learn from, and %d held out", len(frames) - len(test_indices), len(test_indices))
-    for index, (name, pixels) in enumerate(frames):
+    lessons, water_shares = [frame for index, frame in enumerate(frames) if index not in test_indices], []
+    for name, pixels in lessons:
         water = open_water(pixels)
-        teacher_output = teacher.still(Packed(pixels, rgb=True)).pixels if teacher else None
-        if index in test_indices:
-            tests.append(HeldOutFrame(pixels, water, teacher_output))
-            continue
+        water_shares.append(float(water.mean()))
         save_picture(pixels, data / "underwater" / f"{name}.jpg")
         save_picture((water * 255).byte().numpy(), data / "water_masks" / f"{name}.png")
-        if teacher_output is not None:
-            save_picture(teacher_output, data / "taught" / f"{name}.jpg")
-    return tests
+    if teacher:
+        for name, pixels in lessons:
+            save_picture(teacher.still(Packed(pixels, rgb=True)).pixels, data / "taught" / f"{name}.jpg")
+    elif (pattern := lamp_pattern([pixels for _, pixels in lessons], fmean(water_shares))) is not None:
+        log.info("the light moves with the camera, so the model is taught to even it out")
+        for name, pixels in lessons:
+            save_picture(evenly_lit(pixels, pattern, style), data / "taught" / f"{name}.jpg")
+    return [HeldOutFrame(frames[index][1], open_water(frames[index][1]).numpy()) for index in sorted(test_indices)]
 
 
 def adapt(
@@ -53,9 +61,6 @@ def adapt(
 ) -> list[str]:
     """Writes the bundle and a before-and-after sheet, and returns the lines of a report."""
     teacher = Enhancer(teacher_model) if teacher_model else None
-    if teacher:
-        mix = config.final.mix
-        mix["taught"] = mix.get("taught", 0) + mix.pop("real", 0)
     sheet = real_path(output).with_name(f"{real_path(output).name}-before-after.jpg")
     with exclusive(sheet):  # `export` claims the bundle's own name
         check_output(output, overwrite)
@@ -67,11 +72,16 @@ def adapt(
         if len(frames) < MIN_FRAMES:
             raise P2uieError(f"{footage[0]}: adapt needs at least {MIN_FRAMES} distinct lit frames, not {len(frames)}")
         with tempfile.TemporaryDirectory() as scratch:
-            tests = _write_data(frames, Path(scratch, "data"), teacher)
-            export(train(config, "final", Path(scratch, "data"), Path(scratch, "run")), output, overwrite=overwrite)
-        verdict = compare(tests, Enhancer("lite"), Enhancer(output, "onnx"), config.look)
+            data, mix = Path(scratch, "data"), config.final.mix
+            tests = _write_data(frames, data, teacher, config.look)
+            if (data / "taught").exists():
+                mix["taught"] = mix.get("taught", 0) + mix.pop("real", 0)
+            export(train(config, "final", data, Path(scratch, "run")), output, overwrite=overwrite)
+        verdict = compare(tests, Enhancer("lite"), Enhancer(output, "onnx"))
         save_picture(verdict.sheet, sheet)
     report = [*verdict.table, f"Raw, shipped and adapted, side by side: {sheet}"]
     if worse := "; ".join(verdict.regressions):
         return [*report, f"The adapted model is WORSE than the shipped one: {worse}. It is in {output}"]
-    return [*report, f"The adapted model is closer to its target, and no worse otherwise. Use it with --model {output}"]
+    if better := "; ".join(verdict.gains):
+        return [*report, f"The adapted model is better: {better}. Use it with --model {output}"]
+    return [*report, f"The adapted model is no better than the shipped one, so keep that. It is in {output}"]

@@ -15,14 +15,35 @@ from p2uie_edge.networks.hub import locate
 from p2uie_edge.networks.lite import Lite
 from p2uie_training.config import Config, Stage
 from p2uie_training.data.batch import TrainingBatch, masked_mean
-from p2uie_training.lite.targets import magenta, ramp, redness
+from p2uie_training.lite.colour import magenta
+from p2uie_training.lite.maps import ramp
+from p2uie_training.lite.recipe import RECIPE
 
 BACKBONE_RATE = 0.35  # of the learning rate: pretrained features should change slowly
+LEAK = 0.15  # share of the gradient that passes the limits, without which a clipped pixel could never come back
+SMALL_ERROR = 0.02  # below this an error counts by its square, and above by its size
+SHADOW, SHADOW_WEIGHT = 0.12, 3  # errors are more visible below this level
+CRUSHED, BLOWN = 0.04, 0.94  # levels that no pixel should newly pass
+WATER_DETAIL_WEIGHT = 3  # noise is more visible in open water
+# What each fault costs, where an error in the smooth picture costs 1.
+CLIPPING, MAGENTA, DETAIL, HALO, RIPPLE, WATER_MAP, SWAY = 5, 1, 1.5, 1, 0.05, 0.04, 0.4
+TWIN_EVERY = 7  # one picture in this many is also shown with telemetry
+TELEMETRY_LINES, TELEMETRY_INK = ((3, 9), (118, 124)), 0.75  # rows of the thumbnail, and the letters' opacity
 
 
 def _roughness(x: Tensor, weight: Tensor) -> Tensor:
     down = masked_mean(x.diff(dim=-2).abs(), weight[..., 1:, :] * weight[..., :-1, :])
     return down + masked_mean(x.diff(dim=-1).abs(), weight[..., 1:] * weight[..., :-1])
+
+
+def _with_telemetry(images: Tensor) -> Tensor:
+    """A line of white marks at the top or the bottom. Each picture's own grain gives their pattern."""
+    written = images.clone()
+    marks = TELEMETRY_INK * (luma(images).diff(dim=-1, prepend=images[:, :1, :, :1]) > 0)
+    for index, (top, bottom) in enumerate(TELEMETRY_LINES):
+        line = slice(index, None, len(TELEMETRY_LINES)), ..., slice(top, bottom), slice(None)
+        written[line] = torch.lerp(images[line], torch.ones_like(images[line]), marks[line])
+    return written
 
 
 class LiteLearner(nn.Module):
@@ -57,31 +78,33 @@ class LiteLearner(nn.Module):
 
     def forward(self, batch: TrainingBatch) -> tuple[Tensor, Tensor]:
         """The loss, and the output pictures."""
-        matrix, grid, logits = self.network.analyse(batch.image)
-        grid = grid.contiguous()
+        count, twins = len(batch.image), _with_telemetry(batch.image[::TWIN_EVERY])
+        matrices, grids, logits = self.network.analyse(torch.cat([batch.image, twins]))
+        grids = grids.contiguous()
+        matrix, grid, logits = matrices[:count], grids[:count], logits[:count]
         unlimited = affine(batch.views, matrix, grid)
         output = limit(batch.views, unlimited)
-        # A little of the gradient passes the limits, or a clipped pixel could never come back.
-        error = torch.lerp(output, unlimited, 0.15) - batch.target
-        smooth, sharp = error.unbind()
-        smooth_output, sharp_output = output.unbind()
-        input_luma, output_luma = luma(batch.views), luma(output)
-        # Errors are more visible in dark areas, so they weigh more there.
-        loss = masked_mean((smooth**2 + 0.02**2).sqrt() - 0.02, batch.weight * (3 - 2 * ramp(input_luma[0], 0, 0.12)))
-        too_dark = (input_luma.clamp_max(0.04) - output_luma).relu()
-        too_bright = (output_luma - input_luma.clamp_min(0.94)).relu()
-        # Too much red is worse than too little on a sea bed. Where the true colours are known, it would only bias them.
-        too_magenta, too_red = ((hue(smooth_output) - hue(batch.target[0])).relu() for hue in (magenta, redness))
-        red_penalty = torch.where(batch.water_known > 0, too_magenta + too_red, 0)
-        loss = loss + masked_mean(6 * too_dark + 4 * too_bright + red_penalty, batch.weight)
-        loss = loss + 1.5 * masked_mean((sharp - smooth).abs(), batch.weight * (1 + 2 * batch.water))
-        # A halo is an error that changes across open water.
-        loss = loss + 1.0 * _roughness(smooth, batch.weight * batch.water)
-        loss = loss + 0.05 * _roughness(grid, torch.ones_like(grid[:, :1]))
+        smooth, sharp = (torch.lerp(output, unlimited, LEAK) - batch.target).unbind()
+        before, after = luma(batch.views), luma(output)
+
+        visible = batch.weight * (SHADOW_WEIGHT - (SHADOW_WEIGHT - 1) * ramp(before[0], 0, SHADOW))
+        level = masked_mean((smooth**2 + SMALL_ERROR**2).sqrt() - SMALL_ERROR, visible)
+        detail = masked_mean((sharp - smooth).abs(), batch.weight * (1 + (WATER_DETAIL_WEIGHT - 1) * batch.water))
+        clipping = (before.clamp_max(CRUSHED) - after).relu() + (after - before.clamp_min(BLOWN)).relu()
+        # Under water, too much magenta looks far worse than too little.
+        too_magenta = (magenta(output[0]) - magenta(batch.target[0])).relu()
+        halo = _roughness(smooth, batch.weight * batch.water)  # an error that changes across open water
+        ripple = sum(grid.diff(2, axis).abs().mean() for axis in (-2, -1))
+        # Where a picture could be lamp-lit or daylit, the targets alone would let a little text tip the balance.
+        sway = affine(batch.views[0, ::TWIN_EVERY], matrices[count:], grids[count:]) - unlimited[0, ::TWIN_EVERY]
+        margin = sway.shape[-2] // 8  # the rows that have text, or are beside it
         # Predicting open water improves the features, and lets `adapt` and `masks` work without labels.
         water, known = (functional.avg_pool2d(mask, 2) for mask in (batch.water, batch.water_known))
-        water_loss = functional.binary_cross_entropy_with_logits(logits, water, reduction="none")
-        return loss + 0.04 * (water_loss * known).mean(), sharp_output
+        water_map = functional.binary_cross_entropy_with_logits(logits, water, known)
+
+        loss = level + DETAIL * detail + HALO * halo + RIPPLE * ripple + WATER_MAP * water_map
+        loss = loss + CLIPPING * masked_mean(clipping, batch.weight) + MAGENTA * masked_mean(too_magenta, batch.weight)
+        return loss + SWAY * sway[..., margin:-margin, :].abs().mean(), output[1]
 
     def save(self, folder: Path) -> None:
-        self.network.save(folder)
+        self.network.save(folder, RECIPE)
