@@ -10,7 +10,7 @@ from torch import Tensor
 
 MIN_REGION = 0.03  # of the frame; a smaller region is not worth training on
 # The agreement that open water and the rest each need. Higher keeps fewer photos, and lower admits wrong regions.
-WITH_LITE = 0.9, 0.92
+WITH_LITE = 0.86, 0.92
 WITH_SMOOTHNESS = 0.65, 0.75  # even a true mask agrees less with it, as water has specks and sand is smooth
 
 
