@@ -66,6 +66,7 @@ def with_output_names(bundle, folder, names):
     for file, outputs in names.items():
         model = onnx.load(folder / file)
         new = {value.name: name for value, name in zip(model.graph.output, outputs, strict=True)}
+        new = {name: f"{name}_inner" for name in outputs} | new  # an inner tensor may have one of those names
         for node in model.graph.node:
             for tensors in node.input, node.output:
                 tensors[:] = [new.get(name, name) for name in tensors]

@@ -19,7 +19,7 @@ from p2uie_edge.errors import P2uieError, reason
 from p2uie_training.data.water import WaterTypes
 from p2uie_training.examples import KINDS
 from p2uie_training.lite.style import TargetStyle
-from p2uie_training.migrations import migrated
+from p2uie_training.migrations import FIRST_LITE_MIXES, migrated
 
 BUILT_IN = Path(__file__).parent / "configs"
 STAGES = ("color", "haze", "final")
@@ -162,6 +162,8 @@ def _read(name: str, beside: Path, above: tuple[Path, ...] = ()) -> Any:
         if OmegaConf.is_dict(mix := OmegaConf.select(layer, f"{stage}.mix")):
             if version == str(FORMAT):
                 merged[stage].mix = {}
+            elif base == "lite":
+                merged[stage].mix = FIRST_LITE_MIXES.get(stage, {})
             if kept := [kind for kind, count in merged[stage].mix.items() if count and kind not in mix]:
                 log.warning("%s: %s.mix also has its base's %s; `format: 2` drops them", path, stage, ", ".join(kept))
     return OmegaConf.merge(merged, layer)

@@ -18,6 +18,11 @@ LITE_FINISH = {
         "mix": {"real": 11, "dive": 2, "shallow": 5, "air": 5, "dark": 1},
     },
 }
+# A format 1 file with `base: lite` lists only how its mix differs from these.
+FIRST_LITE_MIXES = {
+    "color": {"bias": 5, "dive": 10, "shallow": 4, "air": 4, "dark": 1},
+    "final": {"real": 12, "dive": 3, "shallow": 5, "air": 3, "dark": 1},
+}
 log = logging.getLogger(__name__)
 
 
