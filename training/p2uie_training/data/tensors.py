@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +13,11 @@ from torch.nn import functional
 def rgb(*values: float) -> Tensor:
     """Red, green and blue, shaped to broadcast over pictures."""
     return torch.tensor(values).view(3, 1, 1)
+
+
+def from_pixels(pixels: np.ndarray) -> Tensor:
+    """An RGB uint8 picture, as a batch of one in [0, 1]."""
+    return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
 
 
 def flags(values: list[bool]) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from p2uie_edge.networks.apply import luma
+from p2uie_training.data.tensors import from_pixels
 from p2uie_training.lite import targets
 from p2uie_training.lite.light import DAYLIT_WATER, Light
 from p2uie_training.lite.maps import blur, mean
@@ -20,12 +21,8 @@ PATTERN_RADIUS, RANGE_RADIUS = 0.025, 0.15  # smoothing of the lamps' pattern, a
 LAMP_LIT = 1.4  # the pattern's bright over its dim parts, from which the light is the rig's own
 
 
-def _tensor(pixels: np.ndarray) -> Tensor:
-    return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
-
-
 def _small(pixels: np.ndarray) -> Tensor:
-    return _tensor(cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_AREA))
+    return from_pixels(cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_AREA))
 
 
 def lamp_pattern(frames: list[np.ndarray], water_share: float) -> Tensor | None:
@@ -42,5 +39,7 @@ def evenly_lit(pixels: np.ndarray, pattern: Tensor, style: TargetStyle) -> np.nd
     plain = (pattern + blur((small + BLACK).log() - pattern, RANGE_RADIUS)).exp() - BLACK
     smooth, plain = functional.interpolate(torch.cat([small, plain]), pixels.shape[:2], mode="bilinear").split(1)
     everywhere = torch.ones_like(plain[:, :1])
-    target = targets.enhance(torch.stack([smooth, _tensor(pixels)]), 0 * everywhere, style, Light(plain, everywhere))
+    target = targets.enhance(
+        torch.stack([smooth, from_pixels(pixels)]), 0 * everywhere, style, Light(plain, everywhere)
+    )
     return (target[1, 0].permute(1, 2, 0) * 255).round().byte().numpy()

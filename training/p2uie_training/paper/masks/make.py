@@ -21,6 +21,7 @@ from p2uie_edge.models.resolve import resolve
 from p2uie_training.config import Masks
 from p2uie_training.data.footage import distinct_frames
 from p2uie_training.data.photos import save_picture
+from p2uie_training.data.tensors import from_pixels
 from p2uie_training.open_water import open_water
 from p2uie_training.paper.masks import formulas, manifest
 from p2uie_training.paper.masks.review import PAGE, write_review
@@ -29,10 +30,6 @@ from p2uie_training.paper.masks.smoothness import smoothness
 from p2uie_training.paper.masks.triage import WITH_SMOOTHNESS, triage
 
 log = logging.getLogger(__name__)
-
-
-def _tensor(pixels: np.ndarray) -> Tensor:
-    return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
 
 
 def _trained_stage(model: str, render: str) -> Callable[[np.ndarray], np.ndarray]:
@@ -44,7 +41,7 @@ def _mask(
     segmenter: Segmenter, frame: np.ndarray, coloured: np.ndarray, dehazed: np.ndarray
 ) -> tuple[Tensor, str, str]:
     """The mask of open water, its use, and a remark for a reviewer."""
-    stages = _tensor(coloured), _tensor(dehazed)
+    stages = from_pixels(coloured), from_pixels(dehazed)
     if not segmenter.settings.with_lite:
         mask = segmenter.alone(*stages) > 0
         return mask, *triage(mask, smoothness(frame), WITH_SMOOTHNESS)
